@@ -1,0 +1,72 @@
+"""ACDC (Bernard et al., 2018), from the official NIfTI layout or the h5 copy.
+
+python data_prep/acdc.py SOURCE -o DATA
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from warpseg.datasets.download import files_of, read_arrays, write_data_set
+from warpseg.errors import InputError, refuse
+from warpseg.published import ACDC_ORGANS
+from warpseg.volumes.read import read_labels, read_volume
+from warpseg.volumes.volume import Volume, header_for
+
+_FILE = re.compile(r"(?P<case>patient(?P<patient>\d+)_frame\d+)(?P<truth>_gt)?\.(h5|nii|nii\.gz)")
+_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # as the official files are stored
+
+
+def _sides(images: dict[str, Path]) -> dict[str, str]:
+    """The source's own split, where it has one. Otherwise by number, which spreads ACDC's five diagnoses evenly."""
+    patients = {case: int(re.findall(r"\d+", case)[0]) for case in images}
+    folders = {case: file.parent.name for case, file in images.items()}
+    if "train" in folders.values() and set(folders.values()) <= {"train", "val", "test"}:
+        sides = folders
+    elif min(patients.values()) <= 100 < max(patients.values()):  # the official test patients are 101 to 150
+        sides = {case: "test" if n > 100 else "val" if n % 10 == 3 else "train" for case, n in patients.items()}
+    else:
+        sides = {case: "test" if n % 5 == 0 else "val" if n % 10 == 3 else "train" for case, n in patients.items()}
+    first: dict[int, str] = {}
+    refuse(
+        [
+            f"{images[case]}: its patient is in both {side} and {first[patients[case]]}. Put both frames in one."
+            for case, side in sides.items()
+            if first.setdefault(patients[case], side) != side
+        ]
+    )
+    return sides
+
+
+def _read(image: Path, truth: Path | None) -> tuple[Volume, np.ndarray]:
+    if image.suffix == ".h5":
+        voxels, labels = (array.T[..., None] for array in read_arrays(image))
+        return Volume(image, voxels, _LPS, header_for(_LPS, has_spacing=False)), labels
+    if truth is None:
+        raise InputError(f"{image}: has no _gt file beside it. Download the labels too, or move the patient away.")
+    scan, labels = read_volume(image), read_labels(truth).voxels
+    if labels.shape != scan.voxels.shape:  # ACDC pairs its files voxel by voxel, whatever their headers say
+        raise InputError(f"{truth}: has another shape than {image}. Download both again.")
+    return scan, labels
+
+
+def prepare(source: Path, output: Path) -> None:
+    with files_of(source, _FILE) as files:
+        images: dict[str, Path] = {}
+        truths: dict[str, Path] = {}
+        for file in files:
+            match = _FILE.fullmatch(file.name)
+            assert match
+            if (other := (truths if match["truth"] else images).setdefault(match["case"], file)) != file:
+                raise InputError(f"{file}: is the same case as {other}. Give a folder with one copy of ACDC.")
+        if not images:
+            raise InputError(f"{source}: has no files like patient001_frame01.nii.gz or .h5. Give the ACDC download.")
+        write_data_set(output, _sides(images), ACDC_ORGANS, lambda case: _read(images[case], truths.get(case)))
+
+
+if __name__ == "__main__":
+    from warpseg.cli.main import main
+
+    main(["prepare", "acdc", *sys.argv[1:]])

@@ -1,0 +1,56 @@
+"""Swin-UNet segmentation of CT and MR scans from few labels.
+
+Configs name components by the flat names below. Each is imported on first use, since MONAI takes seconds to load.
+"""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+# A wheel carries bundle, configs and data_prep inside the package. A clone has them at its root.
+if not Path(__path__[0], "bundle").is_dir():
+    __path__.append(str(Path(__file__).parents[2]))
+
+_MODULES = {
+    "augment.elastic": ["ConfidenceElastic"],
+    "augment.intensity": ["RandomIntensity"],
+    "augment.spatial": ["RandomAffine", "RandomTurn"],
+    "augment.teacher": ["EMATeacher"],
+    "datasets.batches": ["BalancedPatches", "ShuffledSlices"],
+    "datasets.cases": ["images_and_labels"],
+    "datasets.plan": ["plan_training"],
+    "datasets.split": ["split_cases"],
+    "datasets.store": ["SliceStore"],
+    "datasets.survey": ["survey"],
+    "engine.history": ["History"],
+    "engine.pacer": ["Pacer"],
+    "engine.progress": ["ProgressBar"],
+    "engine.saver": ["RunSaver"],
+    "engine.schedule": ["PolynomialRate", "Schedule"],
+    "engine.settings": ["check_settings"],
+    "engine.trainer": ["Trainer"],
+    "engine.validation": ["Validation"],
+    "engine.workflow": ["bundle_root", "command_start", "path_of", "paths_of"],
+    "errors": ["InputError"],
+    "inference.inferer": ["SliceInferer"],
+    "inference.scans": ["list_scans"],
+    "inference.segmenter": ["Segmenter"],
+    "inference.validator": ["SliceDice"],
+    "networks.hardware": ["open_device"],
+    "networks.swin_unet": ["SwinUNet", "parameter_groups"],
+    "networks.weights": ["load_pretrained"],
+    "objectives.loss": ["DiceCEConfidenceLoss"],
+    "objectives.supervised": ["Supervised"],
+    "report.data": ["print_plan"],
+    "report.scores": ["score_masks"],
+    "runs.folder": ["RunFolder"],
+    "runs.model": ["load_network", "read_model"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'warpseg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"warpseg.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from warpseg.cli.main import main
+
+main()

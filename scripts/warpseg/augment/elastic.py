@@ -1,0 +1,64 @@
+"""The elastic warp that the teacher's confidence guides."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from monai.networks.layers import gaussian_1d, separable_filtering
+from torch import Tensor
+
+from warpseg.augment.warp import linear_grid, warp
+from warpseg.datasets.batches import Batch
+
+MODES = ("none", "standard", "hard", "easy")
+_MAX_SLOPE = 0.8  # a displacement whose slope stays below 1 cannot fold
+
+
+class ConfidenceElastic:
+    """Warps by a smooth random field times a weight: 1 (`standard`), 1 − confidence (`hard`) or confidence (`easy`).
+
+    Lengths are in millimetres: the field's `deviation` per axis, at knots `knot_spacing` apart, and the
+    Gaussian `smoothing` of the weight. Nothing is warped until `ready()`.
+    """
+
+    def __init__(
+        self,
+        mode: str = "hard",
+        deviation: float = 4.0,
+        knot_spacing: float = 40.0,
+        smoothing: float = 6.0,
+        ready: Callable[[], bool] = lambda: True,
+    ) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+        self.mode, self.ready = mode, ready
+        self.deviation, self.knot_spacing, self.smoothing = deviation, knot_spacing, smoothing
+
+    def _weight(self, batch: Batch, spacing: Tensor) -> Tensor | float:
+        if self.mode == "standard":
+            return 1.0
+        confidence = batch["confidence"]
+        kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(confidence) for step in spacing]
+        return separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
+
+    def draw(self, batch: Batch) -> Tensor:
+        """The displacement (B, 2, H, W) along rows and columns, in pixels."""
+        image, spacing = batch["image"], batch["spacing"]
+        typical = spacing.mean(0)
+        knots = (image.new_tensor(image.shape[2:]) * typical / self.knot_spacing).round().clamp(min=1) + 1
+        noise = torch.randn(len(image), 2, *knots.int().tolist(), device=image.device) * self.deviation
+        field = F.interpolate(noise, image.shape[2:], mode="bicubic", align_corners=True)
+        field = field * self._weight(batch, typical) / spacing[..., None, None]
+        slope = sum(field.diff(dim=axis).square().sum(1).amax((1, 2)) for axis in (2, 3)) ** 0.5
+        return field * (_MAX_SLOPE / torch.as_tensor(slope)).clamp(max=1)[:, None, None, None]
+
+    def __call__(self, batch: Batch) -> Batch:
+        if self.mode == "none" or not self.ready():
+            return batch
+        image = batch["image"]
+        field = self.draw(batch)
+        identity = linear_grid(torch.eye(2).expand(len(image), 2, 2), image, list(image.shape[2:]))
+        offset = field.permute(0, 2, 3, 1) * 2 / image.new_tensor(image.shape[2:])
+        batch = warp(batch, identity + offset.flip(-1))
+        displacement = (field * batch["spacing"][..., None, None]).square().sum(1).sqrt().mean()
+        return batch | {"notes": batch.get("notes", {}) | {"displacement_mm": displacement}}

@@ -1,0 +1,35 @@
+"""Moving everything in a batch by one sampling grid."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from warpseg.datasets.batches import Batch
+
+# The teacher's output is sampled like the label, so a teacher that was right stays right at every pixel.
+_SAMPLING = {"image": "bilinear", "label": "nearest", "teacher_logits": "nearest", "confidence": "nearest"}
+
+
+def warp(batch: Batch, grid: Tensor, padding: str = "border") -> Batch:
+    """`grid` (B, H, W, 2) says where each new pixel comes from, as for `grid_sample`."""
+    moved = {
+        key: F.grid_sample(batch[key].float(), grid, mode, padding, align_corners=False).to(batch[key].dtype)
+        for key, mode in _SAMPLING.items()
+        if key in batch
+    }
+    return batch | moved
+
+
+def linear_grid(matrix: Tensor, image: Tensor, size: list[int]) -> Tensor:
+    """A grid of `size` about the image's centre. `matrix` (B, 2, 2) maps its pixels (x, y) to the image's."""
+    new, old = image.new_tensor(size[::-1]), image.new_tensor(image.shape[:1:-1])
+    theta = F.pad(matrix.to(image) * new / old[:, None], (0, 1))
+    return F.affine_grid(theta, [len(image), 1, *size], align_corners=False)
+
+
+def rotations(radians: Tensor) -> Tensor:
+    return torch.stack([radians.cos(), -radians.sin(), radians.sin(), radians.cos()], 1).view(-1, 2, 2)
+
+
+def uniform(count: int, bound: float) -> Tensor:
+    return (torch.rand(count) * 2 - 1) * bound

@@ -1,0 +1,38 @@
+"""The whole job on made-up scans."""
+
+import importlib
+import itertools
+import time
+from pathlib import Path
+from typing import Any
+
+from warpseg import console
+from warpseg.cli.workflows import run_workflow
+from warpseg.outputs import OutputFolder
+from warpseg.report.overlay import draw_overlays
+from warpseg.volumes.find import find_scans
+
+BUDGET = {"max_steps": 300, "max_minutes": 2.75}
+PICTURE = "overlay.png"
+
+
+def run_demo(output: Path | None, overrides: dict[str, Any]) -> None:
+    started = time.time()
+    folders = (Path("warpseg-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
+    folder = OutputFolder(output or next(path for path in folders if not path.exists()))
+    folder.claim([PICTURE])
+    data, run, masks = (folder.path / name for name in ("data", "run", "masks"))
+
+    console.progress.print(f"Making phantoms in {data}.")
+    phantoms = importlib.import_module("warpseg.data_prep.phantoms")
+    phantoms.prepare(data)
+    run_workflow(
+        "train.json", BUDGET, overrides, {"dataset_dir": data / "train", "output_dir": run, "started": started}
+    )
+
+    console.progress.print("Segmenting and scoring phantoms that the model has not seen.")
+    hardware = {id: value for id, value in overrides.items() if id in ("device", "precision")}
+    run_workflow("evaluate.json", hardware, {"bundle_root": run, "dataset_dir": data / "test", "output_dir": masks})
+    cases = [(scan, masks / scan.name, data / "test/labels" / scan.name) for scan in find_scans(data / "test/images")]
+    picture = folder.write(PICTURE, draw_overlays(cases, dict(enumerate(phantoms.ORGANS, 1))))
+    console.results.print(f"\nScores: {masks / 'scores.csv'}\nPicture: {picture}")

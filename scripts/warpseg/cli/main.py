@@ -1,0 +1,144 @@
+"""The `warpseg` command. Each subcommand imports what it needs, so that the light ones start at once."""
+
+import argparse
+import importlib
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from warpseg.cli.workflows import parse_overrides, read_overlay, run_workflow
+from warpseg.errors import InputError, refuse, suggest
+from warpseg.resources import OVERLAYS
+
+DATA_SETS = ("acdc", "phantoms", "synapse")
+
+_TRAIN_SETTINGS = """\
+settings, each as --ID VALUE:
+  max_minutes, max_steps, max_epochs   the budget; the shortest counts
+  val_fraction                         share of patients held out; 0 trains on all
+  aug_mode                             none, standard, hard or easy
+  conf_warmup, conf_lambda, conf_tau, ema_momentum
+  batch_size, patch_size, learning_rate, pretrained, fold, seed, device, precision
+Any other id of the bundle's train.json can be set too."""
+_SEGMENT_SETTINGS = """\
+settings:
+  --device NAME      auto, cpu or cuda
+  --precision NAME   auto, fp32 or bf16
+  --any_modality     accept scans unlike those the model was trained on
+  --trust            build a network that is not warpseg's, MONAI's or timm's"""
+
+
+def _train(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    given = {"dataset_dir": args.data, "output_dir": args.output, "started": time.time()}
+    run_workflow("train.json", *map(read_overlay, args.config), overrides, given)
+    print(args.output)
+
+
+def _segment(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    given = {"bundle_root": args.run, "dataset_dir": args.scans, "output_dir": args.output}
+    run_workflow("inference.json", overrides, given)
+
+
+def _score(args: argparse.Namespace) -> None:
+    from warpseg.report.scores import score_masks
+
+    score_masks(args.predicted, args.truth, args.output, args.tolerance, args.protocol)
+
+
+def _check(args: argparse.Namespace) -> None:
+    from warpseg.datasets.survey import survey
+    from warpseg.report.data import print_survey
+
+    found = survey(args.data)
+    print_survey(found)
+    refuse(found.faults)
+    print("\nNo faults.")
+
+
+def _prepare(args: argparse.Namespace) -> None:
+    if args.name not in DATA_SETS:
+        raise InputError(f"{args.name}: is not a data set that warpseg prepares. {suggest(args.name, DATA_SETS)}")
+    if (args.source is None) != (args.name == "phantoms"):
+        raise InputError(f"{args.name}: {'takes no SOURCE' if args.source else 'needs a SOURCE'}. See --help.")
+    importlib.import_module(f"warpseg.data_prep.{args.name}").prepare(*filter(None, [args.source]), args.output)
+    print(args.output)
+
+
+def _import(args: argparse.Namespace) -> None:
+    from warpseg.runs.original import import_checkpoint
+
+    import_checkpoint(args.checkpoint, args.output, args.trained_on)
+    print(args.output)
+
+
+def _demo(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    from warpseg.cli.demo import run_demo
+
+    run_demo(args.output, overrides)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("warpseg", description="Train a Swin-UNet on a few scans, segment, and score.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, work: Any, text: str, settings: str | None = None) -> argparse.ArgumentParser:
+        formatter = argparse.RawDescriptionHelpFormatter
+        sub = commands.add_parser(
+            name, help=text, description=text, epilog=settings, formatter_class=formatter, allow_abbrev=False
+        )
+        sub.set_defaults(work=work, takes_settings=bool(settings), parser=sub)
+        return sub
+
+    def output(sub: argparse.ArgumentParser, metavar: str, text: str, **options: Any) -> None:
+        sub.add_argument("-o", "--output", type=Path, metavar=metavar, help=text, **{"required": True} | options)
+
+    sub = command("demo", _demo, "make phantoms, train, segment and score", "It takes the settings of `train`.")
+    output(sub, "DIR", "default: warpseg-demo, numbered if that exists", required=False)
+
+    sub = command("check", _check, "show what a data set holds, and every fault in it")
+    sub.add_argument("data", type=Path, metavar="DATA")
+
+    sub = command("train", _train, "train a model on labelled scans", _TRAIN_SETTINGS)
+    sub.add_argument("data", type=Path, metavar="DATA", help="images/ and labels/, or a Decathlon or nnU-Net folder")
+    output(sub, "RUN", "the folder for the model")
+    overlays = f"an overlay: {', '.join(sorted(OVERLAYS))} or a JSON file; may be repeated"
+    sub.add_argument("--config", action="append", default=[], metavar="NAME|FILE", help=overlays)
+
+    sub = command("segment", _segment, "write a mask for each scan", _SEGMENT_SETTINGS)
+    sub.add_argument("run", type=Path, metavar="RUN")
+    sub.add_argument("scans", type=Path, nargs="+", metavar="SCAN", help="a scan, a DICOM series or a folder of them")
+    output(sub, "DIR", "the folder for the masks")
+
+    sub = command("score", _score, "compare masks with their truth: two files or two folders")
+    sub.add_argument("predicted", type=Path, metavar="PREDICTED")
+    sub.add_argument("truth", type=Path, metavar="TRUTH")
+    output(sub, "DIR", "the folder for scores.csv", required=False)
+    sub.add_argument("--tolerance", type=float, default=2.0, metavar="MM", help="of the surface Dice (default: 2)")
+    sub.add_argument("--protocol", choices=["default", "transunet"], default="default", help="transunet: as in papers")
+
+    sub = command("prepare", _prepare, "turn a public data set into images/ and labels/")
+    sub.add_argument("name", metavar="NAME", help=", ".join(DATA_SETS))
+    sub.add_argument("source", type=Path, nargs="?", metavar="SOURCE", help="the download: a zip or a folder")
+    output(sub, "DATA", "the folder for the data set")
+
+    sub = command("import", _import, "make a run from a checkpoint of the original Swin-Unet")
+    sub.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
+    output(sub, "RUN", "the folder for the model")
+    sub.add_argument("--trained_on", choices=["synapse", "acdc"], default="synapse", help="default: synapse (CT)")
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    args, rest = _parser().parse_known_args(words)
+    if rest and not args.takes_settings:
+        args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        args.work(args, parse_overrides(rest)) if args.takes_settings else args.work(args)
+    except (InputError, OSError) as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

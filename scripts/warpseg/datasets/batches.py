@@ -1,0 +1,79 @@
+"""Training batches. Each depends on the seed and the step alone."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from warpseg.datasets.store import Slice, SliceStore
+
+Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
+
+
+class ShuffledSlices:
+    """Whole slices of one size, each once per epoch."""
+
+    def __init__(self, store: SliceStore, batch_size: int, seed: int) -> None:
+        self.store, self.batch_size, self.seed = store, batch_size, seed
+        self.steps_per_epoch = len(store) / batch_size
+        self.work = batch_size * store.pixels / len(store)  # pixels through the network per step
+
+    def _slices(self, step: int) -> Iterator[Slice]:
+        for position in range(step * self.batch_size, (step + 1) * self.batch_size):
+            epoch, index = divmod(position, len(self.store))
+            yield self.store[np.random.default_rng([self.seed, epoch]).permutation(len(self.store))[index]]
+
+    def __iter__(self) -> Iterator[Batch]:
+        for step in itertools.count():
+            image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*self._slices(step), strict=True))
+            yield {"image": image, "label": label.long(), "spacing": spacing.float()}
+
+
+class BalancedPatches(ShuffledSlices):
+    """Patches in which every organ comes up equally often; a share of them is drawn from anywhere.
+
+    Each has a `margin` all round, as a share of its size, for `RandomAffine` to turn in and then cut off.
+    """
+
+    def __init__(
+        self,
+        store: SliceStore,
+        batch_size: int,
+        seed: int,
+        size: list[int],
+        margin: float = 0.25,
+        anywhere: float = 0.25,
+        jitter: float = 0.15,
+    ) -> None:
+        super().__init__(store, batch_size, seed)
+        self.size, self.anywhere, self.jitter = np.array(size), anywhere, jitter
+        self.outer = self.size + 2 * np.round(self.size * margin).astype(int)
+        self.work = batch_size * math.prod(size)
+
+    def _draw(self, random: np.random.Generator) -> tuple[Slice, np.ndarray]:
+        if random.random() < self.anywhere or not self.store.by_class:
+            one = self.store[int(random.integers(len(self.store)))]
+            return one, random.random(2) * one.label.shape[1:]
+        organ = random.choice(list(self.store.by_class))
+        slices = self.store.by_class[organ]
+        one = self.store[slices[random.integers(len(slices))]]
+        labelled = np.argwhere(one.label[0] > 0)
+        low, high = labelled.min(0), labelled.max(0)
+        # All the organs together if they fit, since their neighbours tell left from right; otherwise the one drawn.
+        centre = np.where(high - low < self.size, (low + high) / 2, random.choice(np.argwhere(one.label[0] == organ)))
+        return one, centre + random.uniform(-self.jitter, self.jitter, 2) * self.size
+
+    def _slices(self, step: int) -> Iterator[Slice]:
+        random = np.random.default_rng([self.seed, step])
+        for _ in range(self.batch_size):
+            one, centre = self._draw(random)
+            shape = np.array(one.label.shape[1:])
+            inset = np.minimum(0.42 * self.size, shape / 2)  # little of a patch hangs over the slice's edge
+            corner = np.round(centre.clip(inset, shape - inset) - self.outer / 2).astype(int)
+            rows, columns = (
+                np.arange(c, c + n).clip(0, s - 1) for c, n, s in zip(corner, self.outer, shape, strict=True)
+            )
+            yield Slice(one.image[:, rows][..., columns], one.label[:, rows][..., columns], one.spacing)

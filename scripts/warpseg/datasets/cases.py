@@ -1,0 +1,131 @@
+"""Finding the cases of a data set: plain, Decathlon or nnU-Net folders."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warpseg.datasets.description import Description, names_in, read_description
+from warpseg.errors import InputError, suggest
+from warpseg.jsonfile import read_json
+from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
+from warpseg.volumes.read import read_labels, read_scan
+from warpseg.volumes.volume import Volume
+
+SIDES = ("train", "val", "test")
+_LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
+# BIDS subjects and cardiac frames, whose names say that they are one patient's.
+_PATIENT = re.compile(r"(sub-[a-z0-9]+)_.*|(.+)[_-](?:frame\d+|ed|es)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    images: tuple[Path, ...]
+    label: Path
+    patient: str
+    side: str | None  # the split, where the data set fixes it
+
+    def frames(self) -> Iterator[tuple[Volume, Volume]]:
+        """Scan and labels on one grid. A fourth axis is time if the labels have it too, and channels if not."""
+        scan, labels = read_scan(self.images), read_labels(self.label)
+        labels = replace(scan, path=self.label, voxels=labels.on_grid_of(scan))
+        if labels.voxels.shape[3] == 1:
+            yield scan, labels
+        elif labels.voxels.shape == scan.voxels.shape:
+            yield from zip(scan.frames(), labels.frames(), strict=True)
+        else:
+            raise InputError(
+                f"{self.label}: has {labels.voxels.shape[3]} frames, but its scan has {scan.voxels.shape[3]}. "
+                "Give one label map with a number per organ, for each frame."
+            )
+
+
+def _layout(folder: Path) -> tuple[Path, Path] | None:
+    inner = {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
+    pairs = ((inner.get(images.lower()), inner.get(labels.lower())) for images, labels in _LAYOUTS)
+    return next(((images, labels) for images, labels in pairs if images and labels), None)
+
+
+def images_and_labels(folder: Path) -> tuple[Path, Path]:
+    if layout := _layout(folder):
+        return layout
+    cause = "has no folders images and labels, nor imagesTr and labelsTr" if folder.is_dir() else "is not a folder"
+    raise InputError(f"{folder}: {cause}. Put scans in images/ and their label maps, named alike, in labels/.")
+
+
+def by_name(paths: Iterable[Path], faults: list[str]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in paths:
+        if (other := named.setdefault(name_key(scan_name(path)), path)) != path:
+            faults.append(f"{path}: has the same name as {other}. Rename or remove one.")
+    return named
+
+
+def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list[str]) -> Iterator[Case]:
+    images, labels = by_name(find_scans(image_folder), faults), by_name(find_scans(label_folder), faults)
+    scans = [(scan_name(path), (path,)) for key, path in images.items() if key in labels]
+    for name, files in [*scans, *group_channels(path for key, path in images.items() if key not in labels)]:
+        if label := labels.pop(name_key(name), None):
+            match = _PATIENT.fullmatch(name)
+            yield Case(name, files, label, (match[1] or match[2]) if match else name, side)
+        else:
+            faults += [
+                f"{file}: has no label of its name in {label_folder}. Add one, or move it away." for file in files
+            ]
+    faults += [
+        f"{path}: has no scan of its name in {image_folder}. Add one, or move it away." for path in labels.values()
+    ]
+
+
+def _nnunet_splits(folder: Path, fold: int) -> tuple[Path | None, dict[str, list[str]]]:
+    root = folder.resolve()
+    preprocessed = Path(os.environ.get("nnUNet_preprocessed", root.parent.parent / "nnUNet_preprocessed"))  # noqa: SIM112
+    for file in (folder / "splits_final.json", preprocessed / root.name / "splits_final.json"):
+        if file.is_file():
+            folds = read_json(file, list)
+            if fold >= len(folds) or not isinstance(folds[fold], dict) or not {"train", "val"} <= folds[fold].keys():
+                raise InputError(f"{file}: has no fold {fold} with 'train' and 'val'. Choose another with --fold.")
+            return file, {side: names_in(file, side, folds[fold][side]) for side in ("train", "val")}
+    return None, {}
+
+
+def _assign(cases: list[Case], folder: Path, description: Description, fold: int, faults: list[str]) -> list[Case]:
+    """Gives each case the patient and the split that the data set's files name for it."""
+    patients = {name_key(case): patient for case, patient in description.patients.items()}
+    cases = [replace(case, patient=patients.get(name_key(case.name), case.patient)) for case in cases]
+    file, splits = (description.file, description.splits) if description.splits else _nnunet_splits(folder, fold)
+    known = {name_key(name) for case in cases for name in (case.name, case.patient)}
+    if description.file in (None, folder / "dataset.json"):  # a parent's also names the cases of sibling folders
+        for source, names in ((description.file, description.patients), *((file, names) for names in splits.values())):
+            unknown = [name for name in names if name_key(name) not in known]
+            faults += [f"{source}: names '{name}', which is no case here. {suggest(name, known)}" for name in unknown]
+
+    members = {side: set(map(name_key, names)) for side, names in splits.items()}
+    assigned = []
+    for case in cases:
+        sides = [side for side, names in members.items() if {name_key(case.name), name_key(case.patient)} & names]
+        if len(sides) > 1:
+            faults.append(f"{file}: puts '{case.name}' in both {' and '.join(sides)}. Keep it in one.")
+        unlisted = "unused" if "train" in splits else None
+        assigned.append(replace(case, side=sides[0] if sides else case.side or unlisted))
+    return assigned
+
+
+def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], Description]:
+    """Faults that leave the other cases usable are added to `faults`, so that all can be shown at once."""
+    if _layout(folder / "train") and not _layout(folder):
+        layouts: dict[str | None, tuple[Path, Path] | None] = {side: _layout(folder / side) for side in SIDES}
+    else:
+        layouts = {None: images_and_labels(folder)}
+    parent = [folder.absolute().parent] if folder.absolute().name in SIDES else []
+    try:
+        description = read_description(folder, folder / "train", *parent)
+        for side in filter(None, layouts):  # so that a patient who is in two of the folders shows
+            description.patients.update(read_description(folder / side).patients)
+    except InputError as error:
+        description = Description()
+        faults.append(str(error))
+    cases = [case for side, layout in layouts.items() if layout for case in _pair(*layout, side, faults)]
+    return _assign(cases, folder, description, fold, faults), description

@@ -1,0 +1,69 @@
+"""Prepared slices, kept in a nameless file so that memory does not grow with the data."""
+
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from warpseg.datasets.cases import Case
+from warpseg.datasets.parallel import for_each
+from warpseg.datasets.plan import Plan
+from warpseg.datasets.survey import Frame
+from warpseg.volumes.preparation import PreparedScan
+
+IGNORE = -1  # the class of pixels that nobody labelled
+
+
+class Slice(NamedTuple):
+    image: np.ndarray  # channels, rows, columns
+    label: np.ndarray  # 1, rows, columns
+    spacing: np.ndarray
+
+
+class SliceStore:
+    """Lives only as long as its run, so it never holds anything stale. `folder` should be on a disk."""
+
+    def __init__(self, frames: Sequence[Frame], plan: Plan, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._index: list[tuple[int, tuple[int, ...], np.ndarray]] = []
+        self.pixels = 0
+        self.by_class: dict[int, list[int]] = {}  # the slices that show each class but the background
+
+        class_of = np.full(max(*plan.labels, plan.ignore or 0) + 1, IGNORE, np.int16)
+        class_of[list(plan.labels)] = range(len(plan.labels))
+
+        def prepare(case: Case) -> list[Slice]:
+            slices = []
+            for scan, labels in case.frames():
+                prepared = PreparedScan(scan, plan.preparation)
+                for slab in prepared.slabs():
+                    pairs = zip(prepared.images(slab), class_of[prepared.labels(labels.voxels, slab)], strict=True)
+                    slices += [Slice(*pair, prepared.spacing) for pair in pairs if (pair[1] != IGNORE).any()]
+            return slices
+
+        for slices in for_each(prepare, list(dict.fromkeys(frame.case for frame in frames)), "Preparing"):
+            for one in slices:
+                self._append(one)
+
+    def _append(self, one: Slice) -> None:
+        for index in np.unique(one.label[one.label > 0]):
+            self.by_class.setdefault(int(index), []).append(len(self))
+        self._index.append((self._file.tell(), one.image.shape, one.spacing))
+        self._file.write(one.image.astype(np.float32).tobytes() + one.label.tobytes())
+        self.pixels += one.label.size
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, index: int) -> Slice:
+        offset, shape, spacing = self._index[index]
+        image, label = np.empty(shape, np.float32), np.empty((1, *shape[1:]), np.int16)
+        self._file.seek(offset)
+        self._file.readinto(image.data)
+        self._file.readinto(label.data)
+        return Slice(image, label, spacing)

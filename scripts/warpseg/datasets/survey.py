@@ -1,0 +1,136 @@
+"""Reading every case once, to find its faults and the figures that a plan needs."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from warpseg.datasets.cases import Case, find_cases
+from warpseg.datasets.description import Description
+from warpseg.datasets.parallel import for_each
+from warpseg.errors import InputError
+from warpseg.volumes import intensity
+from warpseg.volumes.pieces import masks, strays
+from warpseg.volumes.planes import Slicing
+from warpseg.volumes.volume import Volume
+
+
+@dataclass(frozen=True)
+class Organ:
+    voxels: int
+    stray_share: float  # outside its largest piece
+    thickness: float  # in the slice plane: a disc's diameter, or twice a band's width
+    start: np.ndarray  # of its box in the slice plane, in millimetres
+    stop: np.ndarray
+    ranges: np.ndarray  # channels × the 0.5th and 99.5th percentile of its values
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The figures of one labelled 3-D scan."""
+
+    case: Case
+    shape: tuple[int, ...]
+    spacing: np.ndarray
+    slicing: Slicing
+    unit: str
+    oriented: bool
+    modalities: tuple[str, ...]
+    organs: dict[int, Organ]
+    fingerprint: bytes
+
+
+@dataclass(frozen=True)
+class Survey:
+    folder: Path
+    description: Description
+    frames: list[Frame]
+    faults: list[str]
+
+
+def _organs(images: np.ndarray, labels: np.ndarray, spacing: np.ndarray) -> Iterator[tuple[int, Organ]]:
+    for label, box, mask in masks(labels):
+        voxels = np.count_nonzero(mask)
+        faces = [np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in (2, 1)]
+        values = np.moveaxis(images, 1, -1)[box][mask][:: 1 + voxels // 50_000]
+        yield (
+            label,
+            Organ(
+                voxels=int(voxels),
+                stray_share=float(np.count_nonzero(strays(mask)) / voxels),
+                thickness=4 * voxels * spacing.prod() / (np.dot(faces, spacing) * np.pi / 4),
+                start=spacing * [box[1].start, box[2].start],
+                stop=spacing * [box[1].stop, box[2].stop],
+                ranges=np.percentile(values.astype(np.float32), [0.5, 99.5], axis=0).T,
+            ),
+        )
+
+
+def _measure(case: Case, scan: Volume, labels: Volume, description: Description) -> Frame:
+    slicing = Slicing(scan)
+    values = intensity.sample(slicing.turn(scan.voxels))
+    if np.array_equal(values, intensity.sample(slicing.turn(labels.voxels))):
+        raise InputError(f"{scan.path}: is the same as its label map. Put the scan itself there.")
+    if values.min() == values.max():
+        raise InputError(f"{scan.path}: is blank: every voxel is {values.min():g}. Export it again, or remove it.")
+    if description.channels and len(description.channels) != len(values):
+        raise InputError(
+            f"{scan.path}: has {len(values)} channels, but {description.file} lists {len(description.channels)}. "
+            "Add the missing ones, or correct the list."
+        )
+    organs = dict(_organs(slicing.cut(scan.voxels), slicing.cut(labels.voxels)[:, 0], slicing.spacing))
+    organs.pop(description.ignore or 0, None)
+    if description.names and (unnamed := sorted(organs.keys() - description.names.keys())):
+        raise InputError(
+            f"{case.label}: holds labels {unnamed}, which {description.file} does not name. Name or erase them."
+        )
+    modalities = tuple(map(intensity.modality, values))
+    fingerprint = hashlib.sha256(values.tobytes()).digest()
+    return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, fingerprint)
+
+
+def _odd_ones(frames: list[Frame], trait: Callable[[Frame], str], remedy: str) -> Iterator[str]:
+    for usual, _ in Counter(map(trait, frames)).most_common(1):
+        for frame in frames:
+            if trait(frame) != usual:
+                yield f"{frame.case.images[0]}: has {trait(frame)}, but the others have {usual}. {remedy}"
+
+
+def _leaks(frames: list[Frame]) -> Iterator[str]:
+    seen: dict[bytes | str, list[Case]] = defaultdict(list)
+    for frame in frames:
+        case, side = frame.case, frame.case.side or "train"
+        links = {frame.fingerprint: "is the same scan as", case.patient: "is of the same patient as"}
+        for key, relation in links.items() if side != "unused" else ():
+            other = next((other for other in seen[key] if (other.side or "train") != side), None)
+            seen[key].append(case)
+            if other:
+                yield (
+                    f"{case.images[0]}: {relation} {other.images[0]}, but they are on two sides of a split "
+                    f"({side} and {other.side or 'train'}). Remove one, or put both on one side."
+                )
+                break
+
+
+def survey(folder: Path, fold: int = 0) -> Survey:
+    faults: list[str] = []
+    cases, description = find_cases(folder, fold, faults)
+
+    def measure(case: Case) -> list[Frame] | str:
+        try:
+            return [_measure(case, scan, labels, description) for scan, labels in case.frames()]
+        except InputError as error:
+            return str(error)
+
+    results = list(for_each(measure, cases, "Checking"))
+    frames = [frame for result in results if isinstance(result, list) for frame in result]
+    faults += [result for result in results if isinstance(result, str)]
+    faults += _odd_ones(frames, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
+    faults += _odd_ones(frames, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")
+    faults += _leaks(frames)
+    if frames and not any(frame.organs for frame in frames):
+        faults.append(f"{folder}: its label maps hold nothing but background. Check that they were saved.")
+    return Survey(folder, description, frames, faults)

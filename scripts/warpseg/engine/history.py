@@ -1,0 +1,35 @@
+"""history.csv, with a row per step."""
+
+import time
+from typing import Any
+
+from ignite.engine import Events
+
+from warpseg.engine.trainer import Trainer
+from warpseg.runs.folder import HISTORY, RunFolder
+
+_SAVE_SECONDS = 30
+
+
+class History:
+    """`defaults` are columns that are always there, with their value in a step that does not report them."""
+
+    def __init__(self, folder: RunFolder, defaults: dict[str, Any]) -> None:
+        self.folder, self.defaults = folder, defaults
+        self._rows: list[dict[str, Any]] = []
+        self._started = self._saved = time.time()
+
+    def attach(self, engine: Trainer) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._record)
+
+    def _record(self, engine: Trainer) -> None:
+        schedule, now = engine.schedule, time.time()
+        figures = {"epoch": schedule.done / schedule.steps_per_epoch, "seconds": now - self._started}
+        figures |= engine.state.output
+        rounded = {name: float(f"{value:.6g}") for name, value in figures.items()}
+        self._rows.append(
+            {"step": schedule.done} | rounded | {k: v for k, v in self.defaults.items() if k not in rounded}
+        )
+        if schedule.finished or now - self._saved > _SAVE_SECONDS:
+            self.folder.write_csv(HISTORY, list({name: None for row in self._rows for name in row}), self._rows)
+            self._saved = now

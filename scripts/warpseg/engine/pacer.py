@@ -1,0 +1,81 @@
+"""Fitting the schedule to `max_minutes`."""
+
+import bisect
+import copy
+import statistics
+import time
+
+from ignite.engine import Events
+
+from warpseg import console
+from warpseg.engine.trainer import Trainer
+from warpseg.engine.validation import Validation
+from warpseg.errors import InputError
+
+_EXIT_SECONDS = 4.0  # to save and to leave Python
+_MARGIN = 0.05  # of the time left, against the pace's own noise
+_WASTE = 0.15  # of the budget: with more than this to spare, the schedule grows
+
+
+class Pacer:
+    """Times a few steps that are then undone, and fixes the number of steps before the first real one.
+
+    So the run is the one that `max_steps` would give. Only if the machine's pace changes is the number fitted again.
+    """
+
+    def __init__(self, max_minutes: float | None, started: float, validation: Validation) -> None:
+        self.max_minutes, self.validation, self.schedule = max_minutes, validation, validation.schedule
+        self._seconds = 60 * (max_minutes or 0)
+        self._deadline = started + self._seconds - _EXIT_SECONDS
+        self._times: list[float] = []
+        self._last = 0.0
+        self._refitted = False
+
+    def attach(self, engine: Trainer) -> None:
+        if self.max_minutes:
+            engine.add_event_handler(Events.STARTED, self._rehearse)
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._watch)
+
+    def _fitting(self, pace: float, margin: float) -> int:
+        """The longest schedule that ends in time."""
+        done, room = self.schedule.done, (self._deadline - time.time()) * (1 - margin) / pace
+        longer = range(done + 1, self.schedule.limit + 1)
+        return done + bisect.bisect(longer, room, key=lambda steps: steps - done + self.validation.cost(done, steps))
+
+    def _rehearse(self, engine: Trainer) -> None:
+        parts = (engine.network, engine.optimizer)
+        states = [copy.deepcopy(part.state_dict()) for part in parts]
+        for group in engine.optimizer.param_groups:
+            group["lr"] = 0.0
+        self.schedule.done = self.schedule.limit  # past the warm-up, so that the teacher is timed too
+        batches, times = iter(engine.data_loader), list[float]()
+        while (len(times) < 2 or sum(times) < min(10, self._seconds / 75)) and time.time() < self._deadline:
+            start = time.time()
+            engine.step(next(batches))
+            times.append(time.time() - start)
+        self.schedule.done = 0
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+        self._times = times[1:]  # the first also allocates
+        if not self._times or not (steps := self._fitting(statistics.median(self._times), _MARGIN)):
+            raise InputError(
+                f"max_minutes: {self.max_minutes:g} leaves no time to train once the data is read. Give more."
+            )
+        self.schedule.fit(steps)
+        self._last = time.time()
+
+    def _watch(self, engine: Trainer) -> None:
+        now, steps = time.time(), self.schedule.steps
+        self._times = [*self._times, now - self._last][-max(20, (steps - self.schedule.done) // 4) :]
+        self._last = now
+        pace = statistics.median(self._times)
+        fitting = self._fitting(pace, 0.0)
+        has_spare = (fitting - steps) * pace > max(10, _WASTE * self._seconds) and self.schedule.done < steps / 2
+        if not self.schedule.finished and (fitting < steps or has_spare):
+            self.schedule.fit(self._fitting(pace, _MARGIN / 2))
+            if not self._refitted:
+                console.progress.print(
+                    "The machine's pace changed, so the schedule was fitted again. "
+                    "--max_steps will repeat this run closely, but not bit for bit."
+                )
+            self._refitted = True

@@ -1,0 +1,103 @@
+"""Checking a merged config before any work: MONAI ignores a misspelt id, and meets a bad value late."""
+
+import inspect
+import json
+import math
+import pydoc
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from monai.bundle import ConfigComponent, ConfigParser
+
+from warpseg.augment.elastic import MODES
+from warpseg.engine.workflow import calling_workflow
+from warpseg.errors import refuse, suggest
+from warpseg.jsonfile import read_json
+from warpseg.networks.hardware import PRECISIONS
+from warpseg.resources import SEGMENTATION
+
+Rule = tuple[str, Callable[[Any], bool]]
+
+
+def _number(text: str, test: Callable[[float], bool], kinds: tuple[type, ...] = (int, float)) -> Rule:
+    return text, lambda value: type(value) in kinds and math.isfinite(value) and test(value)
+
+
+def _whole(least: int, most: int = 10**9) -> Rule:
+    return _number(f"a whole number from {least} to {most:,}", lambda value: least <= value <= most, (int,))
+
+
+def _optional(rule: Rule) -> Rule:
+    return rule[0], lambda value: value is None or rule[1](value)
+
+
+def _one_of(choices: tuple[str, ...]) -> Rule:
+    return f"one of {', '.join(choices)}", lambda value: value in choices
+
+
+_POSITIVE = _number("a number above 0", lambda value: value > 0)
+_NOT_NEGATIVE = _number("a number from 0", lambda value: value >= 0)
+_SHARE = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
+_FLAG: Rule = "true or false", lambda value: isinstance(value, bool)
+_RULES = {
+    "any_modality": _FLAG,
+    "aug_mode": _one_of(MODES),
+    "batch_size": _whole(1, 4096),
+    "conf_lambda": _NOT_NEGATIVE,
+    "conf_tau": _number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    "conf_warmup": _optional(_NOT_NEGATIVE),
+    "ema_momentum": _SHARE,
+    "fold": _whole(0),
+    "learning_rate": _POSITIVE,
+    "max_epochs": _optional(_POSITIVE),
+    "max_minutes": _optional(_POSITIVE),
+    "max_steps": _optional(_whole(1)),
+    "patch_size": _whole(32, 2048),
+    "precision": _one_of(PRECISIONS),
+    "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),
+    "seed": _whole(0, 2**32 - 1),
+    "trust": _FLAG,
+    "val_fraction": _SHARE,
+}
+_SPELT_OUT = {"true": True, "false": False, "null": None}
+_MONAI_IDS = ("_meta_", "imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config")
+
+
+def _misspelt_ids(config: dict[str, Any], packaged: list[str]) -> Iterator[str]:
+    """An id of the user's own is one that something refers to."""
+    known = {id for name in packaged for id in read_json(SEGMENTATION / name)}
+    used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    for id in config.keys() - known - used - set(_MONAI_IDS):
+        yield f"{id}: is not a setting. {suggest(id, known)}"
+
+
+def _misspelt_arguments(parser: ConfigParser) -> Iterator[str]:
+    for id, item in parser.ref_resolver.items.items():
+        if not isinstance(item, ConfigComponent):
+            continue
+        name = item.resolve_module_name()
+        if not callable(target := pydoc.locate(name) if isinstance(name, str) else name):
+            yield f"{id}: there is no component '{name}'. Check its spelling, and that its package is installed."
+            continue
+        parameters = inspect.signature(target).parameters
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for argument in item.resolve_args().keys() - parameters.keys():
+                yield f"{id}: {name} has no argument '{argument}'. {suggest(argument, parameters)}"
+
+
+def _bad_values(parser: ConfigParser) -> Iterator[str]:
+    for id, (wanted, test) in _RULES.items():
+        if id in parser and not test(value := parser.get_parsed_content(id)):
+            yield f"{id}: {value!r} is not allowed. It must be {wanted}."
+
+
+def check_settings(*packaged: str) -> None:
+    """`packaged` names the bundle's own config files that the workflow is built from."""
+    parser = calling_workflow().parser
+    config = parser.get()
+    for id in _RULES:  # Fire leaves JSON's words as text
+        if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:
+            config[id] = _SPELT_OUT[config[id]]
+            parser.ref_resolver.items[id].update_config(config[id])
+    refuse([*_misspelt_ids(config, list(packaged)), *_misspelt_arguments(parser), *_bad_values(parser)])

@@ -1,0 +1,89 @@
+"""The one trainer: batch → augmenters → objectives → named loss terms, summed."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.engines import SupervisedTrainer
+from torch import Tensor, nn
+
+from warpseg.datasets.batches import Batch
+from warpseg.engine.schedule import Schedule
+from warpseg.errors import InputError
+from warpseg.networks.hardware import autocast
+
+Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
+
+
+class Trainer(SupervisedTrainer):
+    """A step's output holds `loss`, each term as `loss_<name>`, and whatever was put in the batch's `notes`."""
+
+    def __init__(
+        self,
+        device: torch.device,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        batches: Iterable[Batch],
+        schedule: Schedule,
+        augmenters: Sequence[Callable[[Batch], Batch]],
+        objectives: Sequence[Objective],
+        handlers: Sequence[Any] = (),
+        precision: str = "auto",
+        max_gradient_norm: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        epoch_length = math.ceil(schedule.steps_per_epoch)
+        super().__init__(
+            device,
+            math.ceil(schedule.limit / epoch_length),
+            batches,
+            network,
+            optimizer,
+            loss_function=self._terms,
+            epoch_length=epoch_length,
+            train_handlers=[schedule, *handlers],
+            decollate=False,
+        )
+        self.augmenters, self.objectives, self.schedule = augmenters, objectives, schedule
+        self.precision, self.max_gradient_norm, self.seed = precision, max_gradient_norm, seed
+        self.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.terminate() if schedule.finished else None)
+
+    def _terms(self, batch: Batch) -> dict[str, Tensor]:
+        return {name: term for objective in self.objectives for name, term in objective(self.network, batch).items()}
+
+    def _iteration(self, engine: SupervisedTrainer, batchdata: Batch) -> dict[str, float]:
+        return self.step(batchdata)
+
+    def step(self, batch: Batch) -> dict[str, float]:
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.schedule.done]).generate_state(1)[0]))
+        batch = {key: value.to(self.state.device) for key, value in batch.items()} | {"notes": {}}
+        self.network.train()
+        self.optimizer.zero_grad()
+        for augment in self.augmenters:  # outside autocast: bf16 is too coarse for a sampling grid
+            batch = augment(batch)
+        with autocast(self.state.device, self.precision):
+            terms = self.loss_function(batch)
+        loss = torch.stack(list(terms.values())).sum()
+        loss.backward()
+        figures = {"loss": loss} | {f"loss_{name}": term for name, term in terms.items()} | batch["notes"]
+        if self.max_gradient_norm:
+            parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+            figures["gradient_norm"] = nn.utils.clip_grad_norm_(parameters, self.max_gradient_norm, foreach=True)
+        output = {name: value.item() for name, value in figures.items()}
+        self._require_finite(output, batch)
+        self.optimizer.step()
+        return output | {"learning_rate": self.optimizer.param_groups[0]["lr"]}
+
+    def _require_finite(self, output: dict[str, float], batch: Batch) -> None:
+        if not (broken := [f"{name} is {value}" for name, value in output.items() if not math.isfinite(value)]):
+            return
+        if not batch["image"].isfinite().all():
+            cause = "The augmented images are not finite: check the augmenters' settings."
+        elif self.schedule.done:
+            cause = "The weights have diverged: lower --learning_rate, or try --precision fp32."
+        else:
+            cause = "No step has been taken yet: check the loss's settings and the pretrained weights."
+        raise InputError(f"Training stopped at step {self.schedule.done + 1}: {', '.join(broken)}. {cause}")

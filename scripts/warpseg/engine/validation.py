@@ -1,0 +1,73 @@
+"""When to validate, and which weights to keep."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from ignite.engine import Events
+from monai.networks import eval_mode
+from torch import Tensor, nn
+
+from warpseg.engine.schedule import Schedule
+from warpseg.engine.trainer import Trainer
+
+_FORWARD = 1 / 3  # of a training step on as many pixels
+_SHARE = 0.05  # of the training's work
+_LEAST_WORK = 1_500_000
+
+
+class Validator(Protocol):
+    name: str
+    work: int  # pixels in the whole validation set
+
+    def __call__(self, network: nn.Module, share: float) -> float: ...
+
+
+class Validation:
+    """Saves the weights that score best on the validation set, or the last ones if there is none.
+
+    It costs about a twentieth of the run: 3 to 20 rounds, on part of the set if the whole is too much.
+    That follows from the steps and never from the clock, so a run can be repeated.
+    """
+
+    def __init__(
+        self,
+        validator: Validator,
+        schedule: Schedule,
+        step_work: float,
+        save: Callable[[Mapping[str, Tensor] | None, dict[str, Any]], None],
+    ) -> None:
+        self.validator, self.schedule, self.step_work, self.save = validator, schedule, step_work, save
+        self._record: dict[str, Any] = {}
+
+    def _rounds(self, steps: int) -> tuple[int, float]:
+        """How many there are, and the share of the set in each."""
+        if not self.validator.work:
+            return 1, 0.0
+        affordable = max(_LEAST_WORK, _SHARE * steps * self.step_work / _FORWARD) / self.validator.work
+        rounds = min(max(3, int(affordable)), 20)
+        return min(rounds, steps), min(1.0, affordable / rounds)
+
+    def cost(self, done: int, steps: int) -> float:
+        """The time, in training steps, of the rounds that a run of `steps` has left."""
+        rounds, share = self._rounds(steps)
+        return (rounds - done * rounds // steps) * share * self.validator.work * _FORWARD / self.step_work
+
+    def attach(self, engine: Trainer) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
+
+    def _after_step(self, engine: Trainer) -> None:
+        done, steps, name = self.schedule.done, self.schedule.steps, self.validator.name
+        rounds, share = self._rounds(steps)
+        if done * rounds // steps == (done - 1) * rounds // steps:
+            return
+        scores = {}
+        if share:
+            with eval_mode(engine.network):
+                scores[name] = engine.state.output[name] = self.validator(engine.network, share)
+        is_best = scores.get(name, math.inf) >= self._record.get(name, -math.inf)
+        if is_best:
+            self._record = {"kept_step": done} | scores
+        if is_best or self.schedule.finished:
+            record = self._record | {"steps": done, "finished": self.schedule.finished}
+            self.save(engine.network.state_dict() if is_best else None, record)

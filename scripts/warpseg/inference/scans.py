@@ -1,0 +1,26 @@
+"""The scans of one call, and the names of their masks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from warpseg.errors import refuse
+from warpseg.outputs import OutputFolder
+from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
+
+
+def list_scans(sources: Sequence[Path], output: Path, channels: int) -> dict[str, tuple[Path, ...]]:
+    """Each mask's file name, with the file of its scan or a file per channel. Nothing may be lost by writing them."""
+    paths = list({path.absolute(): path for source in sources for path in find_scans(source)}.values())
+    groups = group_channels(paths) if channels > 1 else [(scan_name(path), (path,)) for path in paths]
+    first: dict[str, Path] = {}
+    refuse(
+        [
+            f"{files[0]}: its mask {name}.nii.gz would overwrite that of {first[name_key(name)]}. "
+            "Rename one, or segment them into separate folders."
+            for name, files in groups
+            if first.setdefault(name_key(name), files[0]) != files[0]
+        ]
+    )
+    scans = {f"{name}.nii.gz": files for name, files in groups}
+    OutputFolder(output).claim(scans, inputs=paths)
+    return scans

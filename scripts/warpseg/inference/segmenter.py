@@ -1,0 +1,65 @@
+"""Scans in, masks out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from monai.inferers import Inferer
+from torch import nn
+
+from warpseg import console
+from warpseg.errors import InputError, refuse
+from warpseg.outputs import OutputFolder
+from warpseg.runs.model import Model
+from warpseg.volumes.intensity import sample
+from warpseg.volumes.nifti import encode_nifti
+from warpseg.volumes.pieces import keep_largest
+from warpseg.volumes.preparation import PreparedScan
+from warpseg.volumes.read import read_scan
+from warpseg.volumes.volume import UNORIENTED, Volume
+
+
+class Segmenter:
+    def __init__(self, model: Model, network: nn.Module, inferer: Inferer, any_modality: bool = False) -> None:
+        self.model, self.network, self.inferer, self.any_modality = model, network, inferer, any_modality
+
+    def _frames(self, scan: Volume) -> list[Volume]:
+        """A fourth axis is time to a model of one channel, and channels to any other."""
+        channels = self.model.preparation.channels
+        if len(channels) > 1 and scan.voxels.shape[3] != len(channels):
+            raise InputError(
+                f"{scan.path}: the model takes {len(channels)} channels, but this has {scan.voxels.shape[3]}. "
+                "Give them along a fourth axis, or as files ending in _0000, _0001 and so on."
+            )
+        for channel, values in zip(channels, sample(scan.voxels), strict=False):
+            if not self.any_modality and (cause := channel.mismatch(values)):
+                raise InputError(f"{scan.path}: {cause}. Use a model trained on such scans, or give --any_modality.")
+        return scan.frames() if len(channels) == 1 else [scan]
+
+    def _segment_frame(self, frame: Volume) -> np.ndarray:
+        prepared = PreparedScan(frame, self.model.preparation)
+        numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
+        labels = np.empty((prepared.slicing.count, *prepared.slicing.shape), numbers.dtype)
+        for slab in prepared.slabs():
+            logits = self.inferer(prepared.images(slab), self.network).numpy()
+            for target, one in zip(labels[slab], logits, strict=True):
+                target[:] = numbers[prepared.classes(one)]
+        keep_largest(labels, self.model.single_piece)
+        return prepared.slicing.join(labels[:, None])
+
+    def __call__(self, scan: Volume) -> np.ndarray:
+        """The labels on the scan's own grid: x, y, z, frames."""
+        return np.concatenate([self._segment_frame(frame) for frame in self._frames(scan)], axis=3)
+
+    def write_masks(self, scans: Mapping[str, tuple[Path, ...]], output: Path) -> None:
+        """A bad scan does not cost the others their masks: its fault is raised at the end."""
+        folder, faults = OutputFolder(output), []
+        for name in console.track(scans, "Segmenting"):
+            try:
+                scan = read_scan(scans[name])
+                console.results.print(folder.write(name, encode_nifti(self(scan), scan.header)))
+                if not scan.oriented:
+                    console.progress.print(f"Note: {scan.path}: {UNORIENTED}")
+            except InputError as error:
+                faults.append(str(error))
+        refuse(faults)

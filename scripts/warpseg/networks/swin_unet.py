@@ -1,0 +1,137 @@
+"""Swin-UNet (Cao et al., ECCV Workshops 2022)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from timm.layers import PatchEmbed
+from timm.models.swin_transformer import PatchMerging
+from torch import Tensor, nn
+
+from warpseg.networks.block import Block
+
+PATCH = 4
+CACHED_VALUES = 400_000  # the size of a map whose block still works within a CPU's cache
+
+
+def _chunks(x: Tensor) -> Sequence[Tensor]:
+    return x.split(max(1, CACHED_VALUES // x[0].numel())) if x.is_cpu else [x]
+
+
+class Stage(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        blocks = super().forward
+        return torch.cat([blocks(chunk) for chunk in _chunks(x)])
+
+
+class Expand(nn.Module):
+    """Turns each token into `scale` × `scale` tokens."""
+
+    def __init__(self, width: int, out_width: int, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.expand = nn.Linear(width, out_width * scale**2, bias=False)
+        self.norm = nn.LayerNorm(out_width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(rearrange(self.expand(x), "b h w (p q c) -> b (h p) (w q) c", p=self.scale, q=self.scale))
+
+    def equalise_subpixels(self) -> None:
+        weight = self.expand.weight.data.view(self.scale**2, -1)
+        weight[1:] = weight[0]
+
+
+class Head(Expand):
+    """The last expansion, its norm and the classifier, folded so that no full-size feature map is normalised."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__(width, width, PATCH)
+        self.classify = nn.Linear(width, classes, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        width = x.shape[-1]
+        weight = self.expand.weight.view(PATCH**2, width, width)
+        centred = weight - weight.mean(1, keepdim=True)
+        folded = (self.classify.weight * self.norm.weight) @ centred  # sub-pixels, classes, C
+        lengths = [
+            torch.linalg.vector_norm(F.linear(chunk, centred.flatten(0, 1)).unflatten(-1, (-1, width)), dim=-1)
+            for chunk in _chunks(x)
+        ]
+        scale = (torch.cat(lengths).float().square() / width + self.norm.eps).rsqrt()  # B, h, w, sub-pixels
+        logits = F.linear(x, folded.transpose(0, 1).flatten(0, 1)).unflatten(-1, (-1, PATCH**2))
+        logits = logits * scale[..., None, :] + (self.classify.weight @ self.norm.bias)[:, None]
+        return rearrange(logits, "b h w k (p q) -> b k (h p) (w q)", p=PATCH)
+
+
+class SwinUNet(nn.Module):
+    """Maps images (B, in_channels, H, W) of any size to logits (B, out_channels, H, W).
+
+    The defaults are the published shape. With `plain_start`, every expansion starts as plain upsampling and
+    every join as a sum. The pretrained decoder blocks then get the kind of features that they know, and the
+    first steps go to finding organs and not to undoing a random mixing.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        width: int = 96,
+        heads: Sequence[int] = (3, 6, 12, 24),
+        drop_path: float = 0.2,
+        plain_start: bool = True,
+    ) -> None:
+        super().__init__()
+        widths = [width << level for level in range(len(heads))]
+        rates = torch.linspace(0, drop_path, 2 * len(heads), device="cpu").tolist()
+
+        def stage(level: int) -> Stage:
+            return Stage(*(Block(widths[level], heads[level], bool(i), rates[2 * level + i]) for i in range(2)))
+
+        self.in_channels = in_channels
+        # The original repeats a grey image to three channels, and its weights have that shape.
+        colours = 3 if in_channels == 1 else in_channels
+        self.embed = PatchEmbed(None, PATCH, colours, width, nn.LayerNorm, output_fmt="NHWC", dynamic_img_pad=True)
+        self.encode = nn.ModuleList(stage(level) for level in range(len(widths)))
+        self.merge = nn.ModuleList(PatchMerging(c) for c in widths[:-1])
+        self.bottom_norm = nn.LayerNorm(widths[-1])
+        self.expand = nn.ModuleList(Expand(2 * c, c, 2) for c in widths[:-1])
+        self.join = nn.ModuleList(nn.Linear(2 * c, c) for c in widths[:-1])
+        self.decode = nn.ModuleList(stage(level) for level in range(len(widths) - 1))
+        self.top_norm = nn.LayerNorm(width)
+        self.head = Head(width, out_channels)
+
+        for module in self.modules():
+            # The original's classifier is a convolution, and keeps torch's own initialisation.
+            if isinstance(module, nn.Linear) and module is not self.head.classify:
+                nn.init.normal_(module.weight, std=0.02)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+        if plain_start:
+            for expand in (*self.expand, self.head):
+                expand.equalise_subpixels()
+            for join, c in zip(self.join, widths, strict=False):
+                join.weight.data = torch.cat([torch.eye(c) / 2, torch.eye(c)], 1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        x = self.embed(image.expand(-1, 3, -1, -1) if self.in_channels == 1 else image)  # B, H/4, W/4, C
+        skips = []
+        for encode, merge in zip(self.encode, self.merge, strict=False):
+            skips.append(x)
+            x = merge(encode(x))
+        x = self.bottom_norm(self.encode[-1](x))
+        for level, skip in reversed(list(enumerate(skips))):
+            x = self.expand[level](x)[:, : skip.shape[1], : skip.shape[2]]
+            x = self.decode[level](self.join[level](torch.cat([x, skip], -1)))
+        return self.head(self.top_norm(x))[..., : image.shape[2], : image.shape[3]]
+
+
+def parameter_groups(network: nn.Module, learning_rate: float, fresh_factor: float = 1.0) -> list[dict[str, Any]]:
+    """For an optimiser: the layers that ImageNet has no weights for learn `fresh_factor` times as fast."""
+    fresh = [network.expand, network.join, network.top_norm, network.head] if isinstance(network, SwinUNet) else []
+    fast = dict.fromkeys(nn.ModuleList(fresh).parameters())
+    return [
+        {"params": [p for p in network.parameters() if p not in fast], "lr": learning_rate},
+        {"params": list(fast), "lr": learning_rate * fresh_factor},
+    ]

@@ -1,0 +1,80 @@
+"""Writing files whole, and only over warpseg's own."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from warpseg.errors import InputError, refuse
+
+LEDGER = ".warpseg-written"
+
+
+def _entry(name: str, content: bytes) -> str:
+    return hashlib.sha256(os.fsencode(name) + b"\0" + content).hexdigest()
+
+
+def _as_text(cell: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+class OutputFolder:
+    """A ledger of hashes tells the files that warpseg wrote from those that people made or corrected."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        existing = next(folder for folder in (self.path, *self.path.absolute().parents) if folder.exists())
+        if not existing.is_dir():
+            raise InputError(f"{existing}: is a file, where a folder is needed. Choose another output folder.")
+        if not os.access(existing, os.W_OK):
+            raise InputError(f"{existing}: is read-only. Choose another output folder.")
+
+    def _is_free(self, name: str) -> bool:
+        target, ledger = self.path / name, self.path / LEDGER
+        if not os.path.lexists(target):
+            return True
+        return target.is_file() and ledger.is_file() and _entry(name, target.read_bytes()) in ledger.read_text()
+
+    def claim(self, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+        """Refuses, all at once, the names that cannot be written without loss."""
+        sources, faults = {path.resolve() for path in inputs}, []
+        for name in names:
+            target = self.path / name
+            if target.resolve() in sources:
+                faults.append(f"{target}: is an input, and would be overwritten. Choose another output folder.")
+            elif not self._is_free(name):
+                faults.append(
+                    f"{target}: would be overwritten, but warpseg did not write it or it has changed since. "
+                    "Move it away, or choose another output folder."
+                )
+        refuse(faults)
+
+    def write(self, name: str, content: bytes) -> Path:
+        self.claim([name])
+        target = self.path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            with (self.path / LEDGER).open("a") as ledger:
+                print(_entry(name, content), file=ledger)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+        return target
+
+    def write_json(self, name: str, content: Any) -> Path:
+        return self.write(name, (json.dumps(content, indent=2, default=str) + "\n").encode())
+
+    def write_csv(self, name: str, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Path:
+        text = io.StringIO()
+        table = csv.writer(text)
+        table.writerow(columns)
+        table.writerows([_as_text(row.get(column, "")) for column in columns] for row in rows)
+        return self.write(name, text.getvalue().encode(errors="backslashreplace"))

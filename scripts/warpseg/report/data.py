@@ -1,0 +1,75 @@
+"""What a data set holds, in words and tables."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from warpseg import console
+from warpseg.datasets.plan import Plan
+from warpseg.datasets.split import Split
+from warpseg.datasets.survey import Frame, Survey
+from warpseg.volumes.volume import UNORIENTED
+
+
+def _size(values: Iterable[float]) -> str:
+    return "×".join(f"{value:.4g}" for value in values)
+
+
+def _count(frames: list[Frame]) -> str:
+    return f"{len({frame.case for frame in frames})} cases of {len({frame.case.patient for frame in frames})} patients"
+
+
+def _print_notes(survey: Survey) -> None:
+    description, notes = survey.description, []
+    if description.unused_keys:
+        notes.append(f"{description.file}: these keys are not used: {', '.join(description.unused_keys)}.")
+    if unoriented := [frame.case.name for frame in survey.frames if not frame.oriented]:
+        notes.append(f"{unoriented[0]} ({len(unoriented)} such): {UNORIENTED}")
+    if len(kinds := Counter(" + ".join(frame.modalities) for frame in survey.frames)) > 1:
+        mix = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        notes.append(f"The scans look like a mix ({mix}), so each is scaled by its own percentiles.")
+    if unused := [frame.case.name for frame in survey.frames if frame.case.side == "unused"]:
+        notes.append(f"No split lists these cases, so they are left out: {', '.join(unused)}.")
+    first: dict[bytes, Frame] = {}
+    for frame in survey.frames:
+        original = first.setdefault(frame.fingerprint, frame).case
+        if original != frame.case and original.side == frame.case.side:
+            notes.append(f"{frame.case.name} is the same scan as {original.name}. They stay on one side of any split.")
+    for note in notes:
+        console.progress.print(f"Note: {note}")
+
+
+def print_survey(survey: Survey) -> None:
+    frames = survey.frames
+    console.print_table(
+        ["case", "patient", "split", "shape", "spacing", "plane", "modality"],
+        (
+            [
+                *(frame.case.name, frame.case.patient, frame.case.side or "-", _size(frame.shape)),
+                *(f"{_size(frame.spacing)} {frame.unit}", frame.slicing.plane, " + ".join(frame.modalities)),
+            ]
+            for frame in frames
+        ),
+    )
+    console.results.print(f"\n{_count(frames)}\n")
+    voxels, lines = sum(np.prod(frame.shape) for frame in frames), []
+    for label in sorted({label for frame in frames for label in frame.organs}):
+        sizes = [frame.organs[label].voxels for frame in frames if label in frame.organs]
+        lines.append(
+            [label, survey.description.name(label), f"{len(sizes)} of {len(frames)}", f"{sum(sizes) / voxels:.3%}"]
+        )
+    console.print_table(["label", "name", "scans", "voxels"], lines)
+    _print_notes(survey)
+
+
+def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
+    _print_notes(survey)
+    preparation = plan.preparation
+    grid = f"patches of {_size(plan.patch)} at {preparation.spacing} {preparation.unit}"
+    validation = f"validating on {_count(split.val)}" if split.val else "no validation, so the last weights are kept"
+    console.progress.print(
+        f"Training on {_count(split.train)}; {validation}.\n"
+        f"{len(plan.labels) - 1} labels; {preparation.planes[0]} slices; "
+        f"{grid if preparation.spacing else f'each resized to {_size(plan.patch)}'}."
+    )

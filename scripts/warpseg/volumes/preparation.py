@@ -1,0 +1,67 @@
+"""The one way from a scan to the network's slices, and the one way back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpseg.errors import InputError
+from warpseg.volumes.intensity import Channel, sample
+from warpseg.volumes.planes import Slicing
+from warpseg.volumes.resize import resize, resize_labels
+from warpseg.volumes.volume import Volume
+
+MAX_SIDE = 4096  # pixels of a prepared slice
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What a model expects of its slices. It is stored in model.json."""
+
+    channels: list[Channel]
+    planes: list[str]  # those of the training scans, the commonest first
+    spacing: float | None  # of the pixels that the network sees; null if `size` is given
+    size: int | None  # Swin-Unet's way: every slice is stretched to this square
+    unit: str
+    scan_spacing: float  # of a typical training scan; assumed where the scan's unit is not the model's
+
+
+class PreparedScan:
+    """One frame of a scan on the network's grid. Slices are made on request, so a long scan needs little memory."""
+
+    def __init__(self, scan: Volume, preparation: Preparation) -> None:
+        self.slicing = Slicing(scan, preparation.planes)
+        self._slices = self.slicing.cut(scan.voxels)
+        self._spline = preparation.size is not None
+        values = sample(self.slicing.turn(scan.voxels))
+        scalings = [channel.scaling(own) for channel, own in zip(preparation.channels, values, strict=True)]
+        self._scaling = np.array(scalings, np.float32).T[..., None, None]
+
+        spacing = self.slicing.spacing if scan.unit == preparation.unit else preparation.scan_spacing
+        extent = self.slicing.shape * spacing
+        self.shape = [preparation.size or max(1, round(side / preparation.spacing)) for side in extent]
+        self.spacing: np.ndarray = extent / self.shape
+        if max(self.shape) > MAX_SIDE:
+            raise InputError(
+                f"{scan.path}: its slices are {extent.max():.0f} {scan.unit} wide, over {MAX_SIDE} of the model's "
+                "pixels. Check the spacing and its unit in the header, or crop the scan."
+            )
+
+    def slabs(self, thickness: int = 16) -> list[slice]:
+        return [slice(start, start + thickness) for start in range(0, self.slicing.count, thickness)]
+
+    def images(self, slab: slice) -> np.ndarray:
+        low, high, centre, spread = self._scaling
+        clipped = self._slices[slab].astype(np.float32).clip(low, high)
+        return np.ascontiguousarray((resize(clipped, self.shape, self._spline) - centre) / spread)
+
+    def labels(self, voxels: np.ndarray, slab: slice) -> np.ndarray:
+        """A label map that lies on the scan's grid, on the network's."""
+        return resize_labels(self.slicing.cut(voxels)[slab], self.shape, self._spline)
+
+    def classes(self, logits: np.ndarray) -> np.ndarray:
+        """One slice's logits to its classes at the scan's own resolution."""
+        shape, winners = list(self.slicing.shape), logits.argmax(0)
+        if self._spline:
+            return resize_labels(winners, shape, spline=True)
+        present = np.flatnonzero(np.bincount(winners.ravel()))  # the others need not be resized
+        return present[resize(logits[present], shape).argmax(0)] if len(present) > 1 else present

@@ -1,0 +1,94 @@
+"""Builders that the tests share. They use nibabel and SimpleITK directly, as a user's own tools would."""
+
+import csv
+import functools
+import json
+from itertools import permutations, product
+
+import nibabel as nib
+import numpy as np
+import SimpleITK as sitk
+import torch
+from warpseg.data_prep.phantoms import phantom
+
+from warpseg.cli.main import main
+
+TINY = ["--network_def#width", "12", "--network_def#heads", "[1,2,4,8]", "--pretrained", "false", "--patch_size", "48"]
+ORIENTATIONS = [
+    np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
+]
+
+
+def warpseg(*words):
+    main([str(word) for word in words])
+
+
+def train(data, run, *settings, steps=3):
+    warpseg("train", data, "-o", run, *TINY, "--max_steps", steps, *settings)
+    return run
+
+
+@functools.cache
+def _phantom(seed):
+    return phantom(seed, (48, 40, 10))
+
+
+def abdomen(seed):
+    """A small CT: voxels, labels, affine."""
+    scan, labels = _phantom(seed)
+    return scan.voxels[..., 0].copy(), labels[..., 0].copy(), scan.affine.copy()
+
+
+def save(path, voxels, affine):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(voxels, affine), path)
+    return path
+
+
+def load(path):
+    return np.asarray(nib.load(path).dataobj)
+
+
+def make_data(folder, names=("a", "b", "c", "d"), description=None, change=lambda *case: case, first_seed=0):
+    for seed, name in enumerate(names, first_seed):
+        image, labels, affine = change(*abdomen(seed))
+        save(folder / "images" / f"{name}.nii.gz", image, affine)
+        save(folder / "labels" / f"{name}.nii.gz", labels, affine)
+    if description:
+        (folder / "dataset.json").write_text(json.dumps(description))
+    return folder
+
+
+def save_dicom(folder, image, series="1.2.3"):
+    """Slice files whose names are not in the order of their positions."""
+    folder.mkdir(parents=True, exist_ok=True)
+    writer = sitk.ImageFileWriter()
+    writer.KeepOriginalImageUIDOn()
+    direction = np.reshape(image.GetDirection(), (3, 3))
+    for z in range(image.GetDepth()):
+        one = image[:, :, z]
+        tags = {
+            "0008|0060": "CT",
+            "0020|000d": "1.2",
+            "0020|000e": series,
+            "0020|0032": "\\".join(f"{x:.5f}" for x in image.TransformIndexToPhysicalPoint((0, 0, z))),
+            "0020|0037": "\\".join(f"{x:.7f}" for x in direction.T[:2].ravel()),
+        }
+        for tag, value in tags.items():
+            one.SetMetaData(tag, value)
+        writer.SetFileName(str(folder / f"{series}-{z}.dcm"))
+        writer.Execute(one)
+    return folder
+
+
+def weights(run):
+    return torch.cat([value.flatten() for value in torch.load(run / "models/model.pt").values()])
+
+
+def model(run):
+    return json.loads((run / "model.json").read_text())
+
+
+def table(file):
+    with file.open(encoding="utf-8", newline="") as rows:
+        return list(csv.DictReader(rows))
