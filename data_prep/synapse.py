@@ -57,14 +57,13 @@ def _to_las(file: Path, image: np.ndarray, labels: np.ndarray) -> tuple[np.ndarr
     z = next((axis for axis, n in enumerate(labels.shape) if labels.shape.count(n) == 1), 0)  # slices are square
     x, y = sorted({0, 1, 2} - {z}, key=lambda axis: -abs(left[axis]))
 
-    sizes = np.bincount(organ, minlength=9)
     heights = [len(np.unique(points[organ == one, z])) for one in range(9)]
     across = [RIGHT_KIDNEY, AORTA, LEFT_KIDNEY], [LIVER, PANCREAS, SPLEEN], [GALLBLADDER, STOMACH]
-    places = [np.array([centre(one)[x] * np.sign(left[x]) for one in row if sizes[one]]) for row in across]
+    places = [np.array([centre(one)[x] * np.sign(left[x]) for one in row if heights[one]]) for row in across]
     is_ordered = all((np.diff(row) > 0).all() for row in places) and np.isfinite([left, front, up]).all()
-    if not is_ordered or sizes.argmax() != LIVER or np.argmax(heights) != AORTA:
+    if not is_ordered or heights[AORTA] < heights[PANCREAS]:
         raise InputError(f"{file}: its labels are not in TransUNet's order ({', '.join(SYNAPSE_ORGANS)}). {_REMEDY}")
-    flips = [axis for axis, way in enumerate((left[x], front[y], up[z])) if way < 0]
+    flips = tuple(axis for axis, way in enumerate((left[x], front[y], up[z])) if way < 0)
     return np.flip(image.transpose(x, y, z), flips), np.flip(labels.transpose(x, y, z), flips)
 
 

@@ -66,8 +66,8 @@ def test_displacement_is_in_millimetres_and_moves_image_and_label_alike(spacing)
     after = ConfidenceElastic("standard", 3)(
         {"image": position.float(), "label": position[:, :1], "spacing": torch.full((8, 2), spacing)}
     )
-    measured = ((after["image"] - position) * spacing).norm(dim=1).mean()
-    assert after["notes"]["displacement_mm"] == pytest.approx(measured, rel=0.03)
+    measured = ((after["image"] - position) * spacing).norm(dim=1).mean().item()
+    assert after["notes"]["displacement_mm"].item() == pytest.approx(measured, rel=0.03)
     assert measured == pytest.approx(3.3, rel=0.15)  # Rayleigh's mean, 3.76, less what interpolation smooths away
     assert (after["image"][:, :1] - after["label"]).abs().max() <= 0.501
 

@@ -25,9 +25,19 @@ def bundle(config, *words, **options):
 
 
 def test_stock_monai_gives_the_same_weights_and_a_run_repeats_itself(data, tmp_path):
-    settings = ["--dataset_dir", data, "--output_dir", "run #1", "--max_steps", 3, "--aug_mode", "hard", *TINY]
+    settings = [
+        "--dataset_dir",
+        data,
+        "--output_dir",
+        tmp_path / "run #1",
+        "--max_steps",
+        3,
+        "--aug_mode",
+        "hard",
+        *TINY,
+    ]
     bundle(CLONE / "bundle/segmentation/configs/train.json", *settings, cwd=tmp_path)
-    bundle("run #1/configs/train.json", "--output_dir", 2027, cwd=tmp_path)
+    bundle(tmp_path / "run #1/configs/train.json", "--output_dir", 2027, cwd=tmp_path)
     ours = weights(train(data, tmp_path / "ours", "--aug_mode", "hard"))
     assert weights(tmp_path / "run #1").equal(ours)
     assert weights(tmp_path / "2027").equal(ours)

@@ -98,7 +98,7 @@ def test_nnunet_folder_with_channels_splits_and_an_ignore_label(tmp_path):
         image, labels, affine = abdomen(seed)
         labels[:10] = 5
         save(data / f"imagesTr/{name}_0000.nii.gz", image, affine)
-        save(data / f"imagesTr/{name}_0001.nii.gz", np.abs(image), affine)
+        save(data / f"imagesTr/{name}_0001.nii.gz", image.clip(-200) + 200, affine)
         save(data / f"labelsTr/{name}.nii.gz", labels, affine)
     description = {"channel_names": {"0": "CT", "1": "T2"}, "labels": ORGANS | {"ignore": 5}, "numTraining": 3}
     (data / "dataset.json").write_text(json.dumps(description))

@@ -91,8 +91,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(work=work, takes_settings=bool(settings), parser=sub)
         return sub
 
-    def output(sub: argparse.ArgumentParser, metavar: str, text: str, **options: Any) -> None:
-        sub.add_argument("-o", "--output", type=Path, metavar=metavar, help=text, **{"required": True} | options)
+    def output(sub: argparse.ArgumentParser, metavar: str, text: str, required: bool = True) -> None:
+        sub.add_argument("-o", "--output", type=Path, metavar=metavar, help=text, required=required)
 
     sub = command("demo", _demo, "make phantoms, train, segment and score", "It takes the settings of `train`.")
     output(sub, "DIR", "default: warpseg-demo, numbered if that exists", required=False)

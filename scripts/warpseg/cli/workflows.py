@@ -67,8 +67,6 @@ def _explain(error: BaseException) -> BaseException:
     if str(error).startswith("Failed to instantiate") and isinstance(root, ValueError | TypeError):
         component = str(error).split("'")[1]
         return InputError(f"{component}: {root}. Check the settings that you gave it.")
-    if isinstance(root, KeyError) and "is not defined in the config" in str(error):
-        return InputError(f"The config is incomplete: {error} Check its spelling.")
     return error
 
 
@@ -85,7 +83,7 @@ def run_workflow(name: str, *layers: Mapping[str, Any]) -> None:
         workflow.initialize()
         workflow.run()
         workflow.finalize()
-    except (RuntimeError, ValueError) as error:
+    except RuntimeError as error:
         if (explained := _explain(error)) is error:
             raise
         raise explained from None

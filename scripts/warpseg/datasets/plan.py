@@ -69,7 +69,7 @@ def plan_training(
     patch = [patch_size, patch_size]
     if spacing:
         typical = np.median([frame.slicing.shape * frame.slicing.spacing for frame in frames], axis=0) / spacing
-        patch = [min(patch_size, 8 * int(np.ceil(side / 8))) for side in typical]
+        patch = [min(patch_size, 8 * max(4, round(side / 8))) for side in typical]
     preparation = Preparation(
         channels=[_channel(frames, index, ct_window, standardise) for index in range(len(frames[0].modalities))],
         planes=[plane for plane, _ in Counter(frame.slicing.plane for frame in frames).most_common()],

@@ -100,7 +100,7 @@ def _odd_ones(frames: list[Frame], trait: Callable[[Frame], str], remedy: str) -
 
 
 def _leaks(frames: list[Frame]) -> Iterator[str]:
-    seen: dict[bytes | str, list[Case]] = defaultdict(list)
+    seen: dict[object, list[Case]] = defaultdict(list)
     for frame in frames:
         case, side = frame.case, frame.case.side or "train"
         links = {frame.fingerprint: "is the same scan as", case.patient: "is of the same patient as"}

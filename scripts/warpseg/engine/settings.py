@@ -1,10 +1,8 @@
 """Checking a merged config before any work: MONAI ignores a misspelt id, and meets a bad value late."""
 
 import inspect
-import json
 import math
 import pydoc
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -64,10 +62,14 @@ _SPELT_OUT = {"true": True, "false": False, "null": None}
 _MONAI_IDS = ("_meta_", "imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config")
 
 
-def _misspelt_ids(config: dict[str, Any], packaged: list[str]) -> Iterator[str]:
+def _misspelt_ids(parser: ConfigParser, packaged: tuple[str, ...]) -> Iterator[str]:
     """An id of the user's own is one that something refers to."""
+    config = parser.get()
     known = {id for name in packaged for id in read_json(SEGMENTATION / name)}
-    used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
+    texts = [value for item in parser.ref_resolver.items.values() if isinstance(value := item.get_config(), str)]
+    used = {ref.split("::")[0] for text in texts for ref in parser.ref_resolver.match_refs_pattern(text)}
+    for id in used - config.keys():
+        yield f"@{id}: refers to nothing. {suggest(id, config)}"
     for id in config.keys() - known - used - set(_MONAI_IDS):
         yield f"{id}: is not a setting. {suggest(id, known)}"
 
@@ -100,4 +102,4 @@ def check_settings(*packaged: str) -> None:
         if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:
             config[id] = _SPELT_OUT[config[id]]
             parser.ref_resolver.items[id].update_config(config[id])
-    refuse([*_misspelt_ids(config, list(packaged)), *_misspelt_arguments(parser), *_bad_values(parser)])
+    refuse([*_misspelt_ids(parser, packaged), *_misspelt_arguments(parser), *_bad_values(parser)])

@@ -6,12 +6,13 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.affines import voxel_sizes
 from nibabel.arrayproxy import ArrayProxy
 
 from warpseg.errors import InputError
 from warpseg.volumes.volume import NO_SPACING, Volume, check_size, header_for
 
-_GEOMETRY = ("pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")
+_GEOMETRY = ("dim", "pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit code
 _BEST_COMPRESSION = 1100  # deflate cannot do better
 
@@ -24,7 +25,7 @@ def _voxels(proxy: ArrayProxy) -> np.ndarray:
     with igzip.open(file) if compressed else file.open("rb") as stream:
         stream.seek(proxy.offset)
         voxels = np.empty(proxy.shape, proxy.dtype, order="F")
-        content = memoryview(voxels.reshape(-1, order="F").view(np.uint8))
+        content = voxels.reshape(-1, order="F").view(np.uint8).data
         for start in range(0, len(content), 1 << 24):  # in pieces, since gzip holds a copy of each
             piece = content[start : start + (1 << 24)]
             if stream.readinto(piece) < len(piece):
@@ -57,14 +58,15 @@ def read_nifti(path: Path) -> Volume:
             header[field] = image.header[field]
     header["descrip"] = NO_SPACING if image.header["descrip"] == NO_SPACING else b""
     affine = image.affine.copy()
-    if np.allclose(nib.affines.voxel_sizes(affine), 1):  # ACDC's sform, for one, has directions alone
+    if np.allclose(voxel_sizes(affine), 1):  # ACDC's sform, for one, has directions alone
         affine[:3, :3] *= np.abs(header["pixdim"][1:4])
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
     return Volume(path, voxels, affine, header, oriented=bool(header["sform_code"] or header["qform_code"]))
 
 
 def encode_nifti(voxels: np.ndarray, header: nib.Nifti1Header) -> bytes:
-    """The content of a .nii.gz file. A fourth axis of length one is dropped."""
-    image = nib.Nifti1Image(voxels[..., 0] if voxels.shape[3:] == (1,) else voxels, None, header)
+    """The content of a .nii.gz file. A fourth axis of length one is dropped, and a 2-D scan's mask is 2-D."""
+    axes = 4 if voxels.shape[3] > 1 else 2 if header["dim"][0] == 2 else 3
+    image = nib.Nifti1Image(voxels.reshape(voxels.shape[:axes]), None, header)
     image.set_data_dtype(voxels.dtype)
     return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

@@ -7,7 +7,7 @@ from typing import Self
 
 import nibabel as nib
 import numpy as np
-from nibabel import orientations
+from nibabel import affines, orientations
 
 from warpseg.errors import InputError
 
@@ -57,7 +57,7 @@ class Volume:
         return [replace(self, voxels=self.voxels[..., t : t + 1]) for t in range(self.voxels.shape[3])]
 
     def describe_grid(self) -> str:
-        centre = nib.affines.apply_affine(self.affine, (np.array(self.shape) - 1) / 2)
+        centre = affines.apply_affine(self.affine, (np.array(self.shape) - 1) / 2)
         return (
             f"{'×'.join(map(str, self.shape))} voxels of {'×'.join(f'{s:.4g}' for s in self.spacing)}, "
             f"{''.join(orientations.aff2axcodes(self.affine))}, centre ({', '.join(f'{c:.1f}' for c in centre)})"
