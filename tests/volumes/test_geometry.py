@@ -104,10 +104,11 @@ def test_rounding_is_the_same_space_but_a_shift_or_a_mirror_is_not():
             volume(voxels, affine @ change).on_grid_of(scan)
 
 
-def test_only_single_piece_labels_lose_their_strays():
+@pytest.mark.parametrize(("margin", "kept"), [(1, [1, 1, 0, 0]), (3, [0, 0, 0, 1])])
+def test_single_piece_labels_keep_the_piece_with_most_evidence(margin, kept):
     labels = np.array([[[1, 1, 0, 1, 0, 2, 2, 0, 2]]], np.uint8)
-    keep_largest(labels, [1])
-    assert labels.ravel().tolist() == [1, 1, 0, 0, 0, 2, 2, 0, 2]
+    keep_largest(labels, [1], np.array([[[1, 1, 1, margin, 1, 1, 1, 1, 1]]], np.uint8))
+    assert labels.ravel().tolist() == [*kept, 0, 2, 2, 0, 2]
 
 
 def test_labels_saved_as_scaled_integers_are_whole_again(tmp_path):

@@ -40,11 +40,14 @@ class Segmenter:
         prepared = PreparedScan(frame, self.model.preparation)
         numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
         labels = np.empty((prepared.slicing.count, *prepared.slicing.shape), numbers.dtype)
+        margins = np.empty(labels.shape, np.uint8)
         for slab in prepared.slabs():
-            logits = self.inferer(prepared.images(slab), self.network).numpy()
-            for target, one in zip(labels[slab], logits, strict=True):
-                target[:] = numbers[prepared.classes(one)]
-        keep_largest(labels, self.model.single_piece)
+            for index, logits in enumerate(self.inferer(prepared.images(slab), self.network).numpy(), slab.start):
+                labels[index] = numbers[prepared.classes(logits)]
+                if self.model.single_piece:
+                    margins[index] = prepared.margins(logits)
+        if self.model.single_piece:
+            keep_largest(labels, self.model.single_piece, margins)
         return prepared.slicing.join(labels[:, None])
 
     def __call__(self, scan: Volume) -> np.ndarray:

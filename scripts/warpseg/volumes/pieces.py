@@ -15,10 +15,10 @@ def boxes(labels: np.ndarray) -> dict[int, Box]:
     return {label: tuple(box[i] for i in np.argsort(by_stride)) for label, box in enumerate(found, 1) if box}
 
 
-def strays(mask: np.ndarray) -> np.ndarray:
-    """All of a mask but its largest piece. Voxels that touch at a corner are joined."""
+def strays(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """All of a mask but its heaviest piece. Voxels that touch at a corner are joined."""
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    return mask & (pieces != np.bincount(pieces[mask]).argmax())
+    return mask & (pieces != np.bincount(pieces[mask], None if weights is None else weights[mask]).argmax())
 
 
 def masks(labels: np.ndarray, wanted: Collection[int] | None = None) -> Iterator[tuple[int, Box, np.ndarray]]:
@@ -27,7 +27,10 @@ def masks(labels: np.ndarray, wanted: Collection[int] | None = None) -> Iterator
             yield label, box, labels[box] == label
 
 
-def keep_largest(labels: np.ndarray, single: Collection[int]) -> None:
-    """Clears, in place, all but the largest piece of each of the `single` labels."""
-    for _, box, mask in masks(labels, single) if single else ():
-        labels[box][strays(mask)] = 0
+def keep_largest(labels: np.ndarray, single: Collection[int], margins: np.ndarray) -> None:
+    """Clears, in place, all but one piece of each of the `single` labels.
+
+    Voxels count by the network's margin, or a large doubtful blob would win over the organ itself.
+    """
+    for _, box, mask in masks(labels, single):
+        labels[box][strays(mask, margins[box])] = 0

@@ -65,3 +65,9 @@ class PreparedScan:
             return resize_labels(winners, shape, spline=True)
         present = np.flatnonzero(np.bincount(winners.ravel()))  # the others need not be resized
         return present[resize(logits[present], shape).argmax(0)] if len(present) > 1 else present
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        """By how much each pixel's class won, in eighths of a logit from 1, at the scan's own resolution."""
+        second, first = np.partition(logits, -2, axis=0)[-2:]
+        eighths = (1 + 8 * (first - second)).clip(max=255).astype(np.uint8)
+        return resize_labels(eighths, list(self.slicing.shape), self._spline)
