@@ -3,12 +3,14 @@
 python data_prep/acdc.py SOURCE -o DATA
 """
 
+import os
 import re
 import sys
 from pathlib import Path
 
 import numpy as np
 
+from warpseg.datasets.description import SIDES
 from warpseg.datasets.download import files_of, read_arrays, write_data_set
 from warpseg.errors import InputError, refuse
 from warpseg.published import ACDC_ORGANS
@@ -22,8 +24,13 @@ _LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # as the official files are stored
 def _sides(images: dict[str, Path]) -> dict[str, str]:
     """The source's own split, where it has one. Otherwise by number, which spreads ACDC's five diagnoses evenly."""
     patients = {case: int(re.findall(r"\d+", case)[0]) for case in images}
-    folders = {case: file.parent.name for case, file in images.items()}
-    if "train" in folders.values() and set(folders.values()) <= {"train", "val", "test"}:
+    root = Path(os.path.commonpath(list(images.values())))
+    folders = {
+        case: next((SIDES[part.lower()] for part in file.relative_to(root).parts[::-1] if part.lower() in SIDES), "")
+        for case, file in images.items()
+    }
+    is_official = all(side == ("test" if patients[case] > 100 else "train") for case, side in folders.items())
+    if all(folders.values()) and not is_official:
         sides = folders
     elif min(patients.values()) <= 100 < max(patients.values()):  # the official test patients are 101 to 150
         sides = {case: "test" if n > 100 else "val" if n % 10 == 3 else "train" for case, n in patients.items()}
@@ -61,6 +68,7 @@ def prepare(source: Path, output: Path) -> None:
             assert match
             if (other := (truths if match["truth"] else images).setdefault(match["case"], file)) != file:
                 raise InputError(f"{file}: is the same case as {other}. Give a folder with one copy of ACDC.")
+        refuse([f"{truths[case]}: has no scan beside it. Download it too." for case in truths.keys() - images.keys()])
         if not images:
             raise InputError(f"{source}: has no files like patient001_frame01.nii.gz or .h5. Give the ACDC download.")
         write_data_set(output, _sides(images), ACDC_ORGANS, lambda case: _read(images[case], truths.get(case)))

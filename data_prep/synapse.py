@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from warpseg import console
 from warpseg.datasets.download import files_of, read_arrays, write_data_set
 from warpseg.errors import InputError, refuse
 from warpseg.published import SYNAPSE_ORGANS, SYNAPSE_WINDOW
@@ -18,6 +19,7 @@ from warpseg.volumes.volume import Volume, header_for
 
 CASES = [*range(1, 11), *range(21, 41)]
 TEST = (1, 2, 3, 4, 8, 22, 25, 29, 32, 35, 36, 38)
+TRAINING_SLICES = 2211
 AORTA, GALLBLADDER, LEFT_KIDNEY, RIGHT_KIDNEY, LIVER, PANCREAS, SPLEEN, STOMACH = range(1, 9)
 FROM_BTCV = np.zeros(14, np.uint8)
 FROM_BTCV[[8, 4, 3, 2, 6, 11, 1, 7]] = range(1, 9)
@@ -76,7 +78,10 @@ def _read_copy(files: dict[str, Path]) -> tuple[Volume, np.ndarray]:
         file = slices[0]
         if gaps := sorted(set(range(max(map(int, files)))) - set(map(int, files))):
             raise InputError(f"{file}: slices {gaps} of its case are missing. Download the copy again.")
-        image, labels = map(np.stack, zip(*map(read_arrays, slices), strict=True))
+        images, maps = zip(*map(read_arrays, slices), strict=True)
+        if len({one.shape for one in images}) > 1:
+            raise InputError(f"{file}: the slices of its case differ in size. Download the copy again.")
+        image, labels = np.stack(images), np.stack(maps)
     if image.ndim != 3 or not -0.01 <= image.min() <= image.max() <= 1.01:
         raise InputError(f"{file}: is not a volume scaled to 0..1, as in TransUNet's copy. {_REMEDY}")
     image, labels = _to_las(file, image, _from_btcv(file, labels) if labels.max() > STOMACH else labels)
@@ -102,6 +107,11 @@ def prepare(source: Path, output: Path) -> None:
         else:
             missing = [f"case{n:04}" for n in CASES if not copy[n]]
         refuse([f"{source}: lacks {', '.join(missing)}. Download the whole set again."] * bool(missing))
+        slices = sum(len(copy[n]) for n in CASES if n not in TEST)
+        if not raw and slices != TRAINING_SLICES:  # a case's last slices leave no gap when they are lost
+            console.progress.print(
+                f"Note: {source}: has {slices} training files, and the whole copy {TRAINING_SLICES}."
+            )
 
         def make(case: str) -> tuple[Volume, np.ndarray]:
             number = int(case.removeprefix("case"))

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 import SimpleITK as sitk
 import torch
+from ignite.engine import Events
 from warpseg.data_prep.phantoms import phantom
 
 from warpseg.cli.main import main
@@ -17,6 +18,14 @@ TINY = ["--network_def#width", "12", "--network_def#heads", "[1,2,4,8]", "--pret
 ORIENTATIONS = [
     np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
 ]
+
+
+class StopAt:
+    def __init__(self, step):
+        self.step = step
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED(once=self.step), engine.terminate)
 
 
 def warpseg(*words):

@@ -15,7 +15,7 @@ _MODULES = {
     "augment.elastic": ["ConfidenceElastic"],
     "augment.intensity": ["RandomIntensity"],
     "augment.spatial": ["RandomAffine", "RandomTurn"],
-    "augment.teacher": ["EMATeacher"],
+    "augment.teacher": ["EMATeacher", "wants_teacher"],
     "datasets.batches": ["BalancedPatches", "ShuffledSlices"],
     "datasets.cases": ["images_and_labels"],
     "datasets.plan": ["plan_training"],

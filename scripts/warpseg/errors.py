@@ -15,5 +15,11 @@ def refuse(faults: Sequence[str]) -> None:
 
 
 def suggest(given: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(given.lower(), list(known), n=1, cutoff=0)
-    return f"Did you mean '{nearest[0]}'?" if nearest else "Remove it."
+    nearest = difflib.get_close_matches(given.lower(), list(known), n=1, cutoff=0.5)
+    return f"Did you mean '{nearest[0]}'?" if nearest else "Check its spelling, or remove it."
+
+
+def require(condition: bool, rule: str) -> None:
+    """For a component's arguments."""
+    if not condition:
+        raise ValueError(rule)

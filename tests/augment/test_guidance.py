@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpseg import ConfidenceElastic, DiceCEConfidenceLoss, EMATeacher
+from warpseg import ConfidenceElastic, DiceCEConfidenceLoss, EMATeacher, wants_teacher
 
 MODES = st.sampled_from(["standard", "hard", "easy"])
 
@@ -22,10 +22,9 @@ def batch(seed=0, spacing=2.0, confidence=None):
     }
 
 
-@pytest.mark.parametrize("warp", [ConfidenceElastic("none"), ConfidenceElastic("hard", ready=lambda: False)])
-def test_none_and_the_warm_up_leave_a_batch_bit_for_bit(warp):
-    after = warp(batch())
-    assert after.keys() == batch().keys()
+@pytest.mark.parametrize(("mode", "warming_up"), [("none", False), ("hard", True), ("standard", True)])
+def test_none_and_the_warm_up_leave_a_batch_bit_for_bit(mode, warming_up):
+    after = ConfidenceElastic(mode)(batch() | {"warming_up": warming_up})
     assert all(torch.equal(after[key], value) for key, value in batch().items())
 
 
@@ -84,9 +83,19 @@ def test_the_teacher_is_a_moving_average():
     assert seen["confidence"].item() == pytest.approx(torch.tensor(1.9).sigmoid().item())
 
 
-@pytest.mark.parametrize(("settings", "count"), [({}, 1), ({"needed": False}, 0), ({"ready": lambda: False}, 0)])
-def test_the_teacher_makes_one_pass_and_only_when_needed(settings, count):
+@pytest.mark.parametrize(
+    ("mode", "conf_lambda", "warming_up", "count"),
+    [
+        ("hard", 0.5, False, 1),
+        ("easy", 0, False, 1),
+        ("none", 0.5, False, 1),
+        ("standard", 0, False, 0),
+        ("hard", 0.5, True, 0),
+    ],
+)
+def test_the_teacher_makes_one_pass_and_only_when_needed(mode, conf_lambda, warming_up, count):
     student, passes = torch.nn.Conv2d(1, 2, 1), []
     student.register_forward_hook(lambda *_: passes.append(1))
-    EMATeacher(student, **settings)({"image": torch.ones(1, 1, 2, 2)})
+    needed = wants_teacher(ConfidenceElastic(mode), DiceCEConfidenceLoss(conf_lambda))
+    EMATeacher(student, needed=needed)({"image": torch.ones(1, 1, 2, 2), "warming_up": warming_up})
     assert len(passes) == count

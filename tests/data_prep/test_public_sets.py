@@ -148,3 +148,13 @@ def test_acdc_from_the_h5_copy(real, tmp_path, capsys):
         assert np.array_equal(load(tmp_path / "test/labels/patient001_frame01.nii.gz").T, file["label"])
     warpseg("check", tmp_path)
     assert "200 cases of 100 patients" in capsys.readouterr().out
+
+
+def test_acdc_keeps_a_split_of_its_source_and_never_mixes_two(tmp_path, refused):
+    _, labels, affine = abdomen(0)
+    for side, number in [("train", 5), ("valid", 1), ("test", 2)]:
+        for ending in ("", "_gt"):
+            save(tmp_path / f"source/{side}/patient00{number}/patient00{number}_frame01{ending}.nii", labels, affine)
+    warpseg("prepare", "acdc", tmp_path / "source", "-o", tmp_path / "data")
+    assert patients(tmp_path / "data") == {"train": {"patient005"}, "val": {"patient001"}, "test": {"patient002"}}
+    refused("prepare", "acdc", tmp_path / "source/test", "-o", tmp_path / "data", saying=["would be mixed in"])

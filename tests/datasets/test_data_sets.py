@@ -209,3 +209,29 @@ def test_descriptions_as_people_save_them(tmp_path, content):
 def test_unclear_descriptions(tmp_path, refused, content, cause):
     (make_data(tmp_path, "ab") / "dataset.json").write_bytes(content)
     refused("check", tmp_path, saying=["dataset.json", cause])
+
+
+def test_a_parents_description_counts_beside_the_folders_own(tmp_path, refused):
+    make_data(tmp_path / "train", description={"labels": ORGANS})
+    make_data(tmp_path / "validation", "a", first_seed=8)  # the same name, but another scan
+    (tmp_path / "dataset.json").write_text('{"splits": {"test": ["d"]}}')
+    for folder, sides in ((tmp_path, ["train"] * 3 + ["test", "val"]), (tmp_path / "train", [None] * 3 + ["test"])):
+        survey = components.survey(folder)
+        assert ([frame.case.side for frame in survey.frames], survey.faults) == (sides, [])
+        assert survey.description.name(1) == "liver"
+    (tmp_path / "dataset.json").write_text('{"splits": {"test": ["dd"]}}')
+    refused("check", tmp_path / "train", saying=["'dd', which is no case"])
+    (tmp_path / "dataset.json").write_text('{"test": ["d"]}')
+    refused("check", tmp_path, saying=['"splits"'])
+    (tmp_path / "dataset.json").rename(tmp_path / "dataset.json.txt")
+    refused("check", tmp_path, saying=["Rename it"])
+
+
+def test_a_copy_is_known_after_rescaling(tmp_path, refused):
+    make_data(tmp_path / "train")
+    make_data(tmp_path / "test", "z", change=lambda image, labels, affine: (image / 7 + 1, labels, affine))
+    refused("check", tmp_path, saying=["is the same scan as"])
+
+
+def test_a_fold_needs_its_file(data, refused):
+    refused("check", data, "--fold", 3, saying=["no splits_final.json"])

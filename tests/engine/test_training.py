@@ -1,14 +1,15 @@
 import itertools
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from support import TINY, load, make_data, model, table, train, warpseg, weights
-from warpseg import Schedule, Trainer
-from warpseg.cli.workflows import parse_overrides, run_workflow
+from support import TINY, load, model, table, train, warpseg, weights
+from warpseg import InputError, RunFolder, Schedule, Trainer
+from warpseg.cli.workflows import run_workflow, take_overrides
 
 
 def test_it_learns_and_keeps_the_best_validated_step(run):
@@ -66,7 +67,7 @@ def timed(data, tmp_path, monkeypatch):
         monkeypatch.setattr("warpseg.engine.pacer.Validation.cost", lambda *_: 0)
         monkeypatch.setattr(Trainer, "step", slow_step)
         given = {"dataset_dir": data, "output_dir": tmp_path / "timed", "max_minutes": 1, "started": 0}
-        run_workflow("train.json", parse_overrides([*TINY, "--aug_mode", "hard"]), given)
+        run_workflow("train.json", given, take_overrides([*TINY, "--aug_mode", "hard"])[1])
         return tmp_path / "timed", clock.now
 
     return work
@@ -114,30 +115,67 @@ def test_bf16_trains_and_segments(data, run, tmp_path):
     assert np.mean(load(tmp_path / "fp32/a.nii.gz") == load(tmp_path / "bf16/a.nii.gz")) > 0.99
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path, refused):
-    settings = ["--learning_rate", 1e30, "--val_fraction", 0, "--max_steps", 20]
-    refused("train", data, "-o", tmp_path, *TINY, *settings, saying=["stopped at step", "nan", "--learning_rate"])
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_history(data, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        train(data, tmp_path, "--learning_rate", 1e30, "--val_fraction", 0, steps=20)
+    assert re.search(r"stopped at step 2: loss is nan.*--learning_rate", capsys.readouterr().err)
+    assert len(table(tmp_path / "history.csv")) == 1
+    assert weights(train(data, tmp_path)).isfinite().all()  # the folder can be used again
 
 
-def test_network_loss_and_handlers_are_replaced_in_json(tmp_path):
-    data = make_data(tmp_path / "data")
+@pytest.mark.parametrize(
+    ("nested", "plain"),
+    [
+        (["--optimizer#lr", 0.01], ["--learning_rate", 0.01]),
+        (["--elastic#mode", "hard"], ["--aug_mode", "hard"]),
+        (["--loss#conf_lambda", 1, "--loss#conf_tau", 0], ["--conf_lambda", 1, "--conf_tau", 0]),
+        (["--intensity#_disabled_", "true"], ["--augmenters", '["@affine"]']),
+    ],
+)
+def test_a_components_own_setting_counts(data, tmp_path, nested, plain):
+    runs = [train(data, tmp_path / str(n), "--val_fraction", 0, *words) for n, words in enumerate([nested, plain, []])]
+    assert torch.equal(weights(runs[0]), weights(runs[1]))
+    assert not torch.equal(weights(runs[0]), weights(runs[2]))
+
+
+def test_components_are_replaced_in_json(data, tmp_path):
     overlay = {
         "network_def": {
-            "_target_": "BasicUNet",
+            "_target_": "UNet",
             "spatial_dims": 2,
+            "in_channels": 1,
             "out_channels": "$len(@plan.labels)",
-            "features": [4] * 6,
+            "channels": [4] * 5,
+            "strides": [2] * 4,
         },
+        "size_multiple": 16,
         "pretrained": False,
+        "teacher": {"_target_": "warpseg.EMATeacher", "network": "@network"},
+        "elastic": {"_target_": "warpseg.ConfidenceElastic"},
         "loss": {"_target_": "DiceLoss", "to_onehot_y": True, "softmax": True},
-        "+handlers": [{"_target_": "GarbageCollector", "trigger_event": "epoch"}],
+        "+handlers": [{"_target_": "support.StopAt", "step": 5}],
     }
     (tmp_path / "unet.json").write_text(json.dumps(overlay))
-    settings = ["--config", tmp_path / "unet.json", "--config", "hard", "--max_steps", 2, "--conf_warmup", 0]
-    warpseg("train", data, "-o", tmp_path / "run", *settings)
-    warpseg("segment", tmp_path / "run", data / "images/a.nii.gz", "-o", tmp_path / "masks")
-    assert model(tmp_path / "run")["network"]["name"].endswith("BasicUNet")
+    run = tmp_path / "run"
+    warpseg("train", "--max_steps", 10, data, "-o", run, "--config", tmp_path / "unet.json", "--val_fraction", 0)
+    warpseg("segment", "--any_modality", run, data / "images/a.nii.gz", "-o", tmp_path / "masks")
+    assert model(run)["network"]["name"].endswith(".UNet")
+    assert model(run)["training"]["kept_step"] == 5
+    assert [float(row["displacement_mm"]) > 0 for row in table(run / "history.csv")] == [False] * 2 + [True] * 3
     assert load(tmp_path / "masks/a.nii.gz").shape == (48, 40, 10)
+
+
+def test_a_fault_in_an_overlay_names_the_file(data, tmp_path, refused):
+    (tmp_path / "mine.json").write_text('{"_comment": "mine", "batch_sise": 2}', encoding="utf-8-sig")
+    command = ["train", data, "-o", tmp_path / "run", "--config", tmp_path / "mine.json"]
+    refused(*command, saying=["mine.json: batch_sise", "'batch_size'"])
+
+
+def test_two_trainings_never_share_a_folder(tmp_path):
+    first, second = RunFolder(tmp_path), RunFolder(tmp_path)
+    first.write("history.csv", b"first")
+    with pytest.raises(InputError, match="another training"):
+        second.write("models/model.pt", b"second")
 
 
 @pytest.mark.parametrize(
@@ -157,6 +195,10 @@ def test_network_loss_and_handlers_are_replaced_in_json(tmp_path):
         (["--max_minutes", "ten"], ["max_minutes", "number above 0"]),
         (["--max_minutes", 0.001], ["max_minutes", "no time"]),
         (["--conf_warmup", 20], ["conf_warmup", "outlast"]),
+        (["--elastic#deviation", "6mm"], ["ConfidenceElastic"]),
+        (["--network_def#out_channels", 9], ["9 channels", "5 classes"]),
+        (["--config", "published", "--intensity#gamma", 3], ["intensity#gamma: nothing in this config uses it"]),
+        (["--output_dir", "elsewhere"], ["output_dir: is set by"]),
         (["--device", "abacus"], ["abacus", "not available"]),
         (["--pretrained", "absent.pt"], ["absent.pt", "does not exist"]),
     ],

@@ -92,16 +92,17 @@ def test_kinds_of_nifti_among_stray_files(case, run, tmp_path):
             assert_overlays_in_itk(written, sitk.ReadImage(tmp_path / name))
 
 
-@pytest.mark.parametrize("name", ["scan.nrrd", "scan.nhdr", "scan.mha", "scan.mhd", "scan"])
+@pytest.mark.parametrize("name", ["scan.nrrd", "scan.nhdr", "scan.MHA", "scan.mhd", "scan"])
 def test_itk_formats_and_dicom(case, run, tmp_path, name):
     scan, mask = case
     image = sitk.ReadImage(scan)
     if name == "scan":  # DICOM stacks are right-handed
         axes = [np.linalg.det(np.reshape(image.GetDirection(), (3, 3))) < 0, False, False]
         image, mask = sitk.Flip(image, list(map(bool, axes))), np.flip(mask, np.flatnonzero(axes))
-        (save_dicom(tmp_path / name, image) / "readme.txt").write_text("stray")
+        (save_dicom(tmp_path / name / "study/series", image) / "readme.txt").write_text("stray")
     else:
-        sitk.WriteImage(image, tmp_path / name)
+        sitk.WriteImage(image, tmp_path / name.lower())
+        (tmp_path / name.lower()).rename(tmp_path / name)
     warpseg("segment", run, tmp_path, "-o", tmp_path / "masks")
     assert np.array_equal(load(tmp_path / "masks/scan.nii.gz"), mask)
     assert_overlays_in_itk(tmp_path / "masks/scan.nii.gz", image)
@@ -119,3 +120,22 @@ def test_time_series_and_single_slice(case, run, tmp_path):
     assert flat.shape == voxels.shape[:2]
     assert np.array_equal(flat, thin[..., 0])
     assert np.mean(flat == mask[..., 5]) > 0.97  # its largest pieces may be others
+
+
+def test_analyze_overlays_in_both_readers_and_mixed_case_is_read(case, run, tmp_path):
+    scan = nib.load(case[0])
+    to_las = nib.orientations.ornt_transform(nib.io_orientation(scan.affine), nib.orientations.axcodes2ornt("LAS"))
+    las = scan.as_reoriented(to_las)
+    nib.save(nib.AnalyzeImage(np.asarray(las.dataobj), las.affine), tmp_path / "old.hdr")
+    (tmp_path / "Mixed.Nii.Gz").write_bytes(case[0].read_bytes())
+    warpseg("segment", run, tmp_path, "-o", tmp_path / "masks")
+    assert np.array_equal(load(tmp_path / "masks/Mixed.nii.gz"), case[1])
+    assert np.array_equal(load(tmp_path / "masks/old.nii.gz"), nib.apply_orientation(case[1], to_las))
+    assert np.allclose(nib.load(tmp_path / "masks/old.nii.gz").affine, nib.load(tmp_path / "old.hdr").affine)
+    assert_overlays_in_itk(tmp_path / "masks/old.nii.gz", sitk.ReadImage(tmp_path / "old.hdr"))
+
+
+def test_a_dicom_series_given_as_the_current_folder(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(save_dicom(tmp_path / "series", sitk.GetImageFromArray(abdomen(0)[0].T)))
+    warpseg("segment", run, ".", "-o", tmp_path / "masks")
+    assert load(tmp_path / "masks/series.nii.gz").shape == (48, 40, 10)

@@ -128,3 +128,8 @@ def test_spacing_in_metres_or_beside_a_unit_sform(tmp_path):
     nib.save(acdc, tmp_path / "acdc.nii")
     for name in ("metres.nii", "acdc.nii"):
         assert read_volume(tmp_path / name).spacing == pytest.approx([1, 2, 5])
+
+
+def test_nan_in_a_label_map_is_background(tmp_path):
+    labels = read_labels(save(tmp_path / "nan.nii", np.array([[[np.nan, 1]]]), np.eye(4)))
+    assert labels.voxels.ravel().tolist() == [0, 1]

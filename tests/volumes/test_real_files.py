@@ -54,3 +54,13 @@ def test_modality_of_altered_ct(real):
     assert modality(values + 1024) == RESCALED_CT
     assert modality((values.clip(-125, 275) + 125) / 400) == RESCALED_CT
     assert modality((values - values.mean()) / values.std()) != CT
+
+
+def test_mr_stays_mr_at_any_gain(real):
+    for name in (
+        "formats/example4d.nii.gz",
+        "formats/someones_anatomy.nii.gz",
+        "chaos_mr/train/images/chaos_01.nii.gz",
+    ):
+        values = sample(read_volume(real / name).voxels)[0]
+        assert {modality(values * gain) for gain in np.geomspace(0.5, 30, 100)} == {MR}, name

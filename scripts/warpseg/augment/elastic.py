@@ -1,7 +1,5 @@
 """The elastic warp that the teacher's confidence guides."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from monai.networks.layers import gaussian_1d, separable_filtering
@@ -9,6 +7,7 @@ from torch import Tensor
 
 from warpseg.augment.warp import linear_grid, warp
 from warpseg.datasets.batches import Batch
+from warpseg.errors import InputError, require
 
 MODES = ("none", "standard", "hard", "easy")
 _MAX_SLOPE = 0.8  # a displacement whose slope stays below 1 cannot fold
@@ -18,7 +17,7 @@ class ConfidenceElastic:
     """Warps by a smooth random field times a weight: 1 (`standard`), 1 − confidence (`hard`) or confidence (`easy`).
 
     Lengths are in millimetres: the field's `deviation` per axis, at knots `knot_spacing` apart, and the
-    Gaussian `smoothing` of the weight. Nothing is warped until `ready()`.
+    Gaussian `smoothing` of the weight. Nothing is warped during the warm-up.
     """
 
     def __init__(
@@ -27,17 +26,17 @@ class ConfidenceElastic:
         deviation: float = 4.0,
         knot_spacing: float = 40.0,
         smoothing: float = 6.0,
-        ready: Callable[[], bool] = lambda: True,
     ) -> None:
-        if mode not in MODES:
-            raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
-        self.mode, self.ready = mode, ready
+        require(mode in MODES, f"mode must be one of {', '.join(MODES)}")
+        require(min(deviation, knot_spacing, smoothing) > 0, "deviation, knot_spacing and smoothing must be above 0")
+        self.mode, self.needs_teacher = mode, mode in ("hard", "easy")
         self.deviation, self.knot_spacing, self.smoothing = deviation, knot_spacing, smoothing
 
     def _weight(self, batch: Batch, spacing: Tensor) -> Tensor | float:
         if self.mode == "standard":
             return 1.0
-        confidence = batch["confidence"]
+        if (confidence := batch.get("confidence")) is None:
+            raise InputError(f"augmenters: mode '{self.mode}' needs a teacher. List one before the warp.")
         kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(confidence) for step in spacing]
         return separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
 
@@ -53,7 +52,7 @@ class ConfidenceElastic:
         return field * (_MAX_SLOPE / torch.as_tensor(slope)).clamp(max=1)[:, None, None, None]
 
     def __call__(self, batch: Batch) -> Batch:
-        if self.mode == "none" or not self.ready():
+        if self.mode == "none" or batch.get("warming_up"):
             return batch
         image = batch["image"]
         field = self.draw(batch)

@@ -6,12 +6,14 @@ import torch
 
 from warpseg.augment.warp import linear_grid, rotations, uniform, warp
 from warpseg.datasets.batches import Batch
+from warpseg.errors import require
 
 
 class RandomAffine:
     """Rotates and scales each slice, and cuts out its centre at `size`. It never mirrors."""
 
     def __init__(self, size: list[int], degrees: float = 15.0, scale: float = 1.2) -> None:
+        require(degrees >= 0 and scale >= 1, "degrees must be at least 0, and scale at least 1")
         self.size, self.degrees, self.scale = list(size), degrees, scale
 
     def __call__(self, batch: Batch) -> Batch:

@@ -1,6 +1,6 @@
 """The teacher: a moving average of the student."""
 
-from collections.abc import Callable
+import inspect
 
 import torch
 from ignite.engine import Engine, Events
@@ -11,21 +11,25 @@ from warpseg.datasets.batches import Batch
 from warpseg.networks.hardware import autocast
 
 
+def wants_teacher(*parts: object) -> bool:
+    """Whether any part says `needs_teacher`, or else takes `teacher_logits`."""
+    return any(
+        getattr(part, "needs_teacher", "teacher_logits" in inspect.signature(getattr(part, "forward", part)).parameters)
+        for part in parts
+        if callable(part)
+    )
+
+
 class EMATeacher:
     """As a handler it follows the student. As an augmenter it adds `teacher_logits` and `confidence` to a batch.
 
-    It is silent until `ready()`. Unless `needed`, it holds no copy of the network and does nothing at all.
+    It is silent during the warm-up. Unless `needed`, it holds no copy of the network and does nothing at all.
     """
 
     def __init__(
-        self,
-        network: nn.Module,
-        momentum: float = 0.99,
-        needed: bool = True,
-        ready: Callable[[], bool] = lambda: True,
-        precision: str = "auto",
+        self, network: nn.Module, momentum: float = 0.99, needed: bool = True, precision: str = "auto"
     ) -> None:
-        self.student, self.ready, self.precision = network, ready, precision
+        self.student, self.precision = network, precision
         self.average = ModelEmaV3(network, decay=momentum) if needed else None
 
     def attach(self, engine: Engine) -> None:
@@ -37,7 +41,7 @@ class EMATeacher:
 
     @torch.no_grad()
     def __call__(self, batch: Batch) -> Batch:
-        if self.average is None or not self.ready():
+        if self.average is None or batch.get("warming_up"):
             return batch
         with autocast(batch["image"].device, self.precision):
             logits = self.average(batch["image"]).float()

@@ -16,7 +16,7 @@ BUDGET = {"max_steps": 300, "max_minutes": 2.75}
 PICTURE = "overlay.png"
 
 
-def run_demo(output: Path | None, overrides: dict[str, Any]) -> None:
+def run_demo(output: Path | None, overrides: dict[str, Any], overlays: list[str]) -> None:
     started = time.time()
     folders = (Path("warpseg-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     folder = OutputFolder(output or next(path for path in folders if not path.exists()))
@@ -26,13 +26,13 @@ def run_demo(output: Path | None, overrides: dict[str, Any]) -> None:
     console.progress.print(f"Making phantoms in {data}.")
     phantoms = importlib.import_module("warpseg.data_prep.phantoms")
     phantoms.prepare(data)
-    run_workflow(
-        "train.json", BUDGET, overrides, {"dataset_dir": data / "train", "output_dir": run, "started": started}
-    )
+    budget = {} if any(id.startswith("max_") for id in overrides) else BUDGET
+    given = {"dataset_dir": data / "train", "output_dir": run, "started": started}
+    run_workflow("train.json", given, budget | overrides, overlays)
 
     console.progress.print("Segmenting and scoring phantoms that the model has not seen.")
     hardware = {id: value for id, value in overrides.items() if id in ("device", "precision")}
-    run_workflow("evaluate.json", hardware, {"bundle_root": run, "dataset_dir": data / "test", "output_dir": masks})
+    run_workflow("evaluate.json", {"bundle_root": run, "dataset_dir": data / "test", "output_dir": masks}, hardware)
     cases = [(scan, masks / scan.name, data / "test/labels" / scan.name) for scan in find_scans(data / "test/images")]
     picture = folder.write(PICTURE, draw_overlays(cases, dict(enumerate(phantoms.ORGANS, 1))))
     console.results.print(f"\nScores: {masks / 'scores.csv'}\nPicture: {picture}")

@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import io
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from warpseg.cli.workflows import parse_overrides, read_overlay, run_workflow
+from warpseg.cli.workflows import run_workflow, take_overrides
 from warpseg.errors import InputError, refuse, suggest
 from warpseg.resources import OVERLAYS
 
@@ -30,15 +31,15 @@ settings:
   --trust            build a network that is not warpseg's, MONAI's or timm's"""
 
 
-def _train(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+def _train(args: argparse.Namespace) -> None:
     given = {"dataset_dir": args.data, "output_dir": args.output, "started": time.time()}
-    run_workflow("train.json", *map(read_overlay, args.config), overrides, given)
+    run_workflow("train.json", given, args.overrides, args.config)
     print(args.output)
 
 
-def _segment(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+def _segment(args: argparse.Namespace) -> None:
     given = {"bundle_root": args.run, "dataset_dir": args.scans, "output_dir": args.output}
-    run_workflow("inference.json", overrides, given)
+    run_workflow("inference.json", given, args.overrides)
 
 
 def _score(args: argparse.Namespace) -> None:
@@ -51,7 +52,7 @@ def _check(args: argparse.Namespace) -> None:
     from warpseg.datasets.survey import survey
     from warpseg.report.data import print_survey
 
-    found = survey(args.data)
+    found = survey(args.data, args.fold)
     print_survey(found)
     refuse(found.faults)
     print("\nNo faults.")
@@ -73,10 +74,10 @@ def _import(args: argparse.Namespace) -> None:
     print(args.output)
 
 
-def _demo(args: argparse.Namespace, overrides: dict[str, Any]) -> None:
+def _demo(args: argparse.Namespace) -> None:
     from warpseg.cli.demo import run_demo
 
-    run_demo(args.output, overrides)
+    run_demo(args.output, args.overrides, args.config)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -88,23 +89,28 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(
             name, help=text, description=text, epilog=settings, formatter_class=formatter, allow_abbrev=False
         )
-        sub.set_defaults(work=work, takes_settings=bool(settings), parser=sub)
+        sub.set_defaults(work=work)
         return sub
 
     def output(sub: argparse.ArgumentParser, metavar: str, text: str, required: bool = True) -> None:
         sub.add_argument("-o", "--output", type=Path, metavar=metavar, help=text, required=required)
 
+    def config(sub: argparse.ArgumentParser) -> None:
+        text = f"an overlay: {', '.join(sorted(OVERLAYS))} or a JSON file; may be repeated"
+        sub.add_argument("--config", action="append", default=[], metavar="NAME|FILE", help=text)
+
     sub = command("demo", _demo, "make phantoms, train, segment and score", "It takes the settings of `train`.")
     output(sub, "DIR", "default: warpseg-demo, numbered if that exists", required=False)
+    config(sub)
 
     sub = command("check", _check, "show what a data set holds, and every fault in it")
     sub.add_argument("data", type=Path, metavar="DATA")
+    sub.add_argument("--fold", type=int, default=0, help="of nnU-Net's splits_final.json (default: 0)")
 
     sub = command("train", _train, "train a model on labelled scans", _TRAIN_SETTINGS)
     sub.add_argument("data", type=Path, metavar="DATA", help="images/ and labels/, or a Decathlon or nnU-Net folder")
     output(sub, "RUN", "the folder for the model")
-    overlays = f"an overlay: {', '.join(sorted(OVERLAYS))} or a JSON file; may be repeated"
-    sub.add_argument("--config", action="append", default=[], metavar="NAME|FILE", help=overlays)
+    config(sub)
 
     sub = command("segment", _segment, "write a mask for each scan", _SEGMENT_SETTINGS)
     sub.add_argument("run", type=Path, metavar="RUN")
@@ -131,11 +137,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(words: Sequence[str] | None = None) -> None:
-    args, rest = _parser().parse_known_args(words)
-    if rest and not args.takes_settings:
-        args.parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    words, overrides = list(sys.argv[1:] if words is None else words), dict[str, Any]()
+    if words[:1] in (["demo"], ["train"], ["segment"]):
+        words, overrides = take_overrides(words)
+    args = _parser().parse_args(words, argparse.Namespace(overrides=overrides))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no fault
     try:
-        args.work(args, parse_overrides(rest)) if args.takes_settings else args.work(args)
+        args.work(args)
     except (InputError, OSError) as error:
         for line in str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)

@@ -3,11 +3,12 @@
 import ast
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from warpseg.errors import InputError, suggest
+from warpseg.errors import InputError, refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.resources import OVERLAYS, SEGMENTATION
 
@@ -21,23 +22,26 @@ def _value(text: str) -> Any:
     return text
 
 
-def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
-    """`--ID VALUE` or `--ID=VALUE`, as for `monai.bundle run`. An ID alone is true."""
-    overrides, rest = {}, list(words)
+def take_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """Parts the command's own words from `--ID VALUE` and `--ID=VALUE`, wherever those stand. An ID alone is true."""
+    own, overrides, rest = [], {}, list(words)
     while rest:
         word = rest.pop(0)
-        if not word.startswith("--"):
-            raise InputError(f"{word}: was not expected here. Give settings as --ID VALUE; see --help.")
         id, has_value, text = word[2:].partition("=")
+        if not word.startswith("--") or id in ("output", "config", "help"):
+            own.append(word)
+            continue
+        id = id.replace("-", "_")
         if not has_value:
-            text = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
-        overrides[id.replace("-", "_")] = _value(text)
-    return overrides
+            is_switch = id in ("any_modality", "trust") and not (rest and isinstance(_value(rest[0]), bool))
+            text = "true" if is_switch or not rest or rest[0].startswith(("--", "-o")) else rest.pop(0)
+        overrides[id] = _value(text)
+    return own, overrides
 
 
 def read_overlay(name: str) -> dict[str, Any]:
     if name not in OVERLAYS and not Path(name).suffix and not Path(name).is_file():
-        raise InputError(f"{name}: is not a recipe, a method or a file. {suggest(name, OVERLAYS)}")
+        raise InputError(f"{name}: is not a file, nor one of {', '.join(sorted(OVERLAYS))}. {suggest(name, OVERLAYS)}")
     return read_json(OVERLAYS.get(name, Path(name)))
 
 
@@ -70,9 +74,14 @@ def _explain(error: BaseException) -> BaseException:
     return error
 
 
-def run_workflow(name: str, *layers: Mapping[str, Any]) -> None:
-    """Runs the packaged config `name`, with each layer of ids applied over it in turn."""
+def _top_id(key: str) -> str:
+    return re.split("#|:", key.removeprefix("+"))[0]
+
+
+def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> None:
     from monai.bundle import ConfigWorkflow
+
+    from warpseg.engine.settings import idle_ids
 
     logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)  # it would write to standard output
     workflow = ConfigWorkflow(str(SEGMENTATION / name))
@@ -81,9 +90,25 @@ def run_workflow(name: str, *layers: Mapping[str, Any]) -> None:
             _merge(workflow.parser, key, value)
     try:
         workflow.initialize()
+        idle = idle_ids(workflow.parser.get())
+        refuse([f"{key}: nothing in this config uses it. Leave it out." for key in overrides if _top_id(key) in idle])
         workflow.run()
         workflow.finalize()
     except RuntimeError as error:
         if (explained := _explain(error)) is error:
             raise
         raise explained from None
+
+
+def run_workflow(
+    name: str, given: Mapping[str, Any], overrides: Mapping[str, Any], overlays: Sequence[str] = ()
+) -> None:
+    """Runs the packaged config `name` under its overlays, then the user's overrides, then what the command gives."""
+    refuse([f"{id}: is set by the command's own arguments. Leave it out." for id in overrides if id in given])
+    layers = [read_overlay(overlay) for overlay in overlays]
+    try:
+        _run(name, [*layers, overrides, given], overrides)
+    except InputError as error:
+        sources = {_top_id(key): f"{file}: " for file, layer in zip(overlays, layers, strict=True) for key in layer}
+        sources |= dict.fromkeys(map(_top_id, overrides), "")
+        raise InputError("\n".join(sources.get(_top_id(line), "") + line for line in str(error).splitlines())) from None

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warpseg.datasets.description import Description, names_in, read_description
+from warpseg.datasets.description import SIDES, Description, names_in, read_description
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
 from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
 from warpseg.volumes.read import read_labels, read_scan
 from warpseg.volumes.volume import Volume
 
-SIDES = ("train", "val", "test")
 _LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
 # BIDS subjects and cardiac frames, whose names say that they are one patient's.
 _PATIENT = re.compile(r"(sub-[a-z0-9]+)_.*|(.+)[_-](?:frame\d+|ed|es)", re.IGNORECASE)
@@ -29,7 +28,15 @@ class Case:
 
     def frames(self) -> Iterator[tuple[Volume, Volume]]:
         """Scan and labels on one grid. A fourth axis is time if the labels have it too, and channels if not."""
-        scan, labels = read_scan(self.images), read_labels(self.label)
+        try:
+            scan = read_scan(self.images)
+        except InputError as error:
+            try:
+                read_labels(self.label)
+            except InputError as second:
+                raise InputError(f"{error}\n{second}") from error
+            raise
+        labels = read_labels(self.label)
         labels = replace(scan, path=self.label, voxels=labels.on_grid_of(scan))
         if labels.voxels.shape[3] == 1:
             yield scan, labels
@@ -42,8 +49,12 @@ class Case:
             )
 
 
+def _entries(folder: Path) -> dict[str, Path]:
+    return {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
+
+
 def _layout(folder: Path) -> tuple[Path, Path] | None:
-    inner = {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
+    inner = _entries(folder)
     pairs = ((inner.get(images.lower()), inner.get(labels.lower())) for images, labels in _LAYOUTS)
     return next(((images, labels) for images, labels in pairs if images and labels), None)
 
@@ -69,7 +80,9 @@ def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list
     for name, files in [*scans, *group_channels(path for key, path in images.items() if key not in labels)]:
         if label := labels.pop(name_key(name), None):
             match = _PATIENT.fullmatch(name)
-            yield Case(name, files, label, (match[1] or match[2]) if match else name, side)
+            # Folders may each count from 1, so a bare name in two of them need not be one patient.
+            patient = (match[1] or match[2]) if match else f"{side}/{name}" if side else name
+            yield Case(name, files, label, patient, side)
         else:
             faults += [
                 f"{file}: has no label of its name in {label_folder}. Add one, or move it away." for file in files
@@ -79,7 +92,7 @@ def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list
     ]
 
 
-def _nnunet_splits(folder: Path, fold: int) -> tuple[Path | None, dict[str, list[str]]]:
+def _nnunet_splits(folder: Path, fold: int) -> tuple[str, dict[str, list[str]]]:
     root = folder.resolve()
     preprocessed = Path(os.environ.get("nnUNet_preprocessed", root.parent.parent / "nnUNet_preprocessed"))  # noqa: SIM112
     for file in (folder / "splits_final.json", preprocessed / root.name / "splits_final.json"):
@@ -87,20 +100,26 @@ def _nnunet_splits(folder: Path, fold: int) -> tuple[Path | None, dict[str, list
             folds = read_json(file, list)
             if fold >= len(folds) or not isinstance(folds[fold], dict) or not {"train", "val"} <= folds[fold].keys():
                 raise InputError(f"{file}: has no fold {fold} with 'train' and 'val'. Choose another with --fold.")
-            return file, {side: names_in(file, side, folds[fold][side]) for side in ("train", "val")}
-    return None, {}
+            return str(file), {side: names_in(file, side, folds[fold][side]) for side in ("train", "val")}
+    if fold:
+        raise InputError(f"{folder}: has no splits_final.json to take fold {fold} from. Add it, or leave out --fold.")
+    return "", {}
 
 
-def _assign(cases: list[Case], folder: Path, description: Description, fold: int, faults: list[str]) -> list[Case]:
+def _assign(
+    cases: list[Case], elsewhere: list[Case], folder: Path, description: Description, fold: int, faults: list[str]
+) -> list[Case]:
     """Gives each case the patient and the split that the data set's files name for it."""
     patients = {name_key(case): patient for case, patient in description.patients.items()}
     cases = [replace(case, patient=patients.get(name_key(case.name), case.patient)) for case in cases]
-    file, splits = (description.file, description.splits) if description.splits else _nnunet_splits(folder, fold)
-    known = {name_key(name) for case in cases for name in (case.name, case.patient)}
-    if description.file in (None, folder / "dataset.json"):  # a parent's also names the cases of sibling folders
-        for source, names in ((description.file, description.patients), *((file, names) for names in splits.values())):
-            unknown = [name for name in names if name_key(name) not in known]
-            faults += [f"{source}: names '{name}', which is no case here. {suggest(name, known)}" for name in unknown]
+    file, splits = (
+        (description.source, description.splits) if description.splits and not fold else _nnunet_splits(folder, fold)
+    )
+    known = {name_key(name) for case in cases + elsewhere for name in (case.name, case.patient)}
+    known |= set(map(name_key, patients.values()))
+    for source, names in ((description.source, description.patients), *((file, names) for names in splits.values())):
+        unknown = [name for name in names if name_key(name) not in known]
+        faults += [f"{source}: names '{name}', which is no case here. {suggest(name, known)}" for name in unknown]
 
     members = {side: set(map(name_key, names)) for side, names in splits.items()}
     assigned = []
@@ -113,19 +132,24 @@ def _assign(cases: list[Case], folder: Path, description: Description, fold: int
     return assigned
 
 
+def _sides(folder: Path) -> dict[Path, str]:
+    inner = _entries(folder)
+    return {inner[name]: side for name, side in SIDES.items() if name in inner and _layout(inner[name])}
+
+
 def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], Description]:
     """Faults that leave the other cases usable are added to `faults`, so that all can be shown at once."""
-    if _layout(folder / "train") and not _layout(folder):
-        layouts: dict[str | None, tuple[Path, Path] | None] = {side: _layout(folder / side) for side in SIDES}
-    else:
-        layouts = {None: images_and_labels(folder)}
-    parent = [folder.absolute().parent] if folder.absolute().name in SIDES else []
+    sides: dict[Path, str | None] = {folder: None}
+    if not _layout(folder) and "train" in _sides(folder).values():
+        sides = {**_sides(folder)}
+    cases = [case for path, side in sides.items() for case in _pair(*images_and_labels(path), side, faults)]
+    root = folder.absolute().parent if folder.absolute().name.lower() in SIDES else folder
     try:
-        description = read_description(folder, folder / "train", *parent)
-        for side in filter(None, layouts):  # so that a patient who is in two of the folders shows
-            description.patients.update(read_description(folder / side).patients)
+        description = read_description(*dict.fromkeys([root, *sides]))
     except InputError as error:
         description = Description()
         faults.append(str(error))
-    cases = [case for side, layout in layouts.items() if layout for case in _pair(*layout, side, faults)]
-    return _assign(cases, folder, description, fold, faults), description
+    # A description beside train/ also names the cases of val/ and test/.
+    siblings = _sides(root) if root != folder and (description.patients or description.splits) else {}
+    elsewhere = [case for path in siblings for case in _pair(*images_and_labels(path), None, [])]
+    return _assign(cases, elsewhere, folder, description, fold, faults), description

@@ -1,12 +1,14 @@
 """dataset.json, as warpseg, the Decathlon and nnU-Net write it."""
 
 import difflib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
+from warpseg.volumes.read import MAX_LABEL
 
 FILE = "dataset.json"
 _KEYS = ("labels", "patients", "splits", "channel_names", "modality")
@@ -29,18 +31,27 @@ _FOREIGN_KEYS = [
     "citation",
     "converted_by",
 ]
-_SPLITS = {"train": "train", "training": "train", "val": "val", "validation": "val", "test": "test"}
+SIDES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
+SIDES |= {"test": "test", "testing": "test"}
 
 
 @dataclass(frozen=True)
 class Description:
-    file: Path | None = None
+    files: list[Path] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)
-    ignore: int | None = None  # the label of voxels that nobody labelled
     patients: dict[str, str] = field(default_factory=dict)  # by case
     splits: dict[str, list[str]] = field(default_factory=dict)  # cases or patients
     channels: list[str] = field(default_factory=list)
     unused_keys: list[str] = field(default_factory=list)
+
+    @property
+    def source(self) -> str:
+        return " or ".join(map(str, self.files))
+
+    @property
+    def ignore(self) -> int | None:
+        """The label of voxels that nobody labelled."""
+        return next((number for number, name in self.names.items() if name.lower() == "ignore"), None)
 
     def name(self, label: int) -> str:
         return self.names.get(label, f"label {label}")
@@ -62,8 +73,10 @@ def _labels(file: Path, labels: dict[str, Any]) -> dict[int, str]:
         value = value[0] if isinstance(value, list) else value
         by_number = _number(key) is not None and isinstance(value, str)
         number, name = (_number(key), value) if by_number else (_number(value), key)
-        if number is None:
-            raise InputError(f'{file}: the label "{key}": {value!r} has no whole number. Write it like "liver": 1.')
+        if number is None or number > MAX_LABEL:
+            raise InputError(
+                f'{file}: the label "{key}": {value!r} has no number from 0 to {MAX_LABEL}. Write "liver": 1.'
+            )
         if number in names:
             raise InputError(f"{file}: label {number} is both '{names[number]}' and '{name}'. Keep one.")
         names[number] = name.strip()
@@ -90,34 +103,51 @@ def _patients(file: Path, patients: dict[str, Any]) -> dict[str, str]:
     return by_case
 
 
-def _splits(file: Path, splits: dict[str, Any]) -> dict[str, list[str]]:
-    sides: dict[str, list[str]] = {}
+def _splits(file: Path, splits: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
     for key, names in splits.items():
-        side = _SPLITS.get(key.strip().lower())
-        if not side:
-            raise InputError(f"{file}: there is no split called '{key}'. {suggest(key, _SPLITS)}")
-        sides.setdefault(side, []).extend(names_in(file, key, names))
-    return sides
+        if key.strip().lower() not in SIDES:
+            raise InputError(f"{file}: there is no split called '{key}'. {suggest(key, SIDES)}")
+        yield SIDES[key.strip().lower()], names_in(file, key, names)
 
 
-def read_description(*folders: Path) -> Description:
-    """The description in the first of the folders that has one."""
-    file = next((folder / FILE for folder in folders if (folder / FILE).is_file()), None)
-    if file is None:
-        return Description()
+def _read_sections(file: Path) -> tuple[dict[str, Any], list[str]]:
     content = read_json(file)
     unused = [key for key in content if key not in (*_KEYS, *_FOREIGN_KEYS)]
-    for key in unused:
-        if difflib.get_close_matches(key.strip().lower(), _KEYS, cutoff=0.75):
+    for key, value in content.items():
+        # The Decathlon's lists of these names hold paths.
+        if key.lower() in SIDES and isinstance(value, list) and any("/" not in str(name) for name in value):
+            raise InputError(f'{file}: \'{key}\' is not in its place. Write it as "splits": {{"{key}": [...]}}.')
+        if key in unused and difflib.get_close_matches(key.strip().lower(), _KEYS, cutoff=0.75):
             raise InputError(f"{file}: '{key}' is not a known key. {suggest(key, _KEYS)}")
+    if isinstance(content.get("modality"), str):
+        content["modality"] = {"0": content["modality"]}
     sections = {key: content.get(key) or {} for key in _KEYS}
-    if isinstance(sections["modality"], str):
-        sections["modality"] = {"0": sections["modality"]}
     for key, section in sections.items():
         if not isinstance(section, dict):
             raise InputError(f"{file}: '{key}' must map names to values. Write it as {{...}}.")
-    names = _labels(file, sections["labels"])
-    ignore = next((number for number, name in names.items() if name.lower() == "ignore"), None)
-    channels = [str(name) for _, name in sorted((sections["channel_names"] or sections["modality"]).items())]
-    patients, splits = _patients(file, sections["patients"]), _splits(file, sections["splits"])
-    return Description(file, names, ignore, patients, splits, channels, unused)
+    return sections, unused
+
+
+def _files(folders: Iterable[Path]) -> Iterator[Path]:
+    for file in (file for folder in folders for file in sorted(folder.glob("[dD]*"))):
+        if file.name.lower() == FILE:
+            yield file
+        elif file.name.lower() in (f"{FILE}.txt", f"{FILE}.json"):  # as Windows saves it when endings are hidden
+            raise InputError(f"{file}: has an ending too many. Rename it to {FILE}.")
+
+
+def read_description(*folders: Path) -> Description:
+    """What the folders' descriptions say together."""
+    whole = Description()
+    for file in _files(folders):
+        sections, unused = _read_sections(file)
+        for number, name in _labels(file, sections["labels"]).items():
+            if whole.names.setdefault(number, name) != name:
+                raise InputError(f"{file}: label {number} is '{name}', but not so in {whole.files[0]}. Name it alike.")
+        whole.files.append(file)
+        whole.patients.update(_patients(file, sections["patients"]))
+        for side, names in _splits(file, sections["splits"]):
+            whole.splits.setdefault(side, []).extend(names)
+        whole.channels[:] = whole.channels or (sections["channel_names"] or sections["modality"]).values()
+        whole.unused_keys.extend(unused)
+    return whole

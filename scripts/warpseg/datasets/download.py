@@ -75,6 +75,11 @@ def write_data_set(
     names = {case: [f"{side}/{kind}/{case}.nii.gz" for kind in ("images", "labels")] for case, side in sides.items()}
     descriptions = [f"{side}/dataset.json" for side in set(sides.values())]
     folder.claim([*descriptions, *(name for pair in names.values() for name in pair)])
+    ours = {output / name for pair in names.values() for name in pair}
+    if others := [
+        file for side in ("train", "val", "test") for file in output.glob(f"{side}/*/[!.]*") if file not in ours
+    ]:
+        raise InputError(f"{others[0]}: is not of this data set, and would be mixed in. Choose another output folder.")
     with tempfile.TemporaryDirectory() as scratch:
 
         def stage(case: str) -> str | None:

@@ -1,5 +1,6 @@
 """Classes, grid and scaling, chosen from the training cases alone."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,10 +9,11 @@ import numpy as np
 from warpseg.datasets.description import Description
 from warpseg.datasets.split import Split
 from warpseg.datasets.survey import Frame
+from warpseg.errors import require
 from warpseg.volumes.intensity import CT, Channel
+from warpseg.volumes.planes import PLANES
 from warpseg.volumes.preparation import Preparation
 
-_FILL = 1.0  # of a patch, by the organs of a typical scan together
 _THINNEST = 8  # pixels across the thinnest organ
 _STRAYS = 0.01  # a label is one piece if, on average, less than this lies outside its largest
 
@@ -46,7 +48,7 @@ def _spacing(frames: list[Frame], labels: list[int], patch_size: int) -> float:
     organs = [frame.organs.values() for frame in frames if frame.organs]
     extents = [np.max([o.stop for o in own], axis=0) - np.min([o.start for o in own], axis=0) for own in organs]
     thinnest = min(np.median([f.organs[label].thickness for f in frames if label in f.organs]) for label in labels)
-    coarsest = min(np.median(extents, axis=0).max() / (_FILL * patch_size), thinnest / _THINNEST)
+    coarsest = min(np.median(extents, axis=0).max() / patch_size, thinnest / _THINNEST)
     own = np.median([frame.slicing.spacing.min() for frame in frames])
     whole = np.median([(frame.slicing.shape * frame.slicing.spacing).max() for frame in frames]) / patch_size
     return float(f"{max(coarsest, min(own, whole)):.3g}")
@@ -60,8 +62,11 @@ def plan_training(
     ct_window: list[float] | None = None,
     standardise: bool = True,
     keep_largest: bool = True,
+    size_multiple: int = 1,
 ) -> Plan:
     """With `whole_slices`, slices are stretched to `patch_size`; otherwise patches of that size are cut from them."""
+    require(ct_window is None or (len(ct_window) == 2 and ct_window[0] < ct_window[1]), "ct_window is [low, high]")
+    require(patch_size % size_multiple == 0, f"patch_size must be a multiple of size_multiple, {size_multiple}")
     frames = split.train
     labels = sorted({label for frame in frames for label in frame.organs})
     strays = {label: np.mean([f.organs[label].stray_share for f in frames if label in f.organs]) for label in labels}
@@ -69,14 +74,19 @@ def plan_training(
     patch = [patch_size, patch_size]
     if spacing:
         typical = np.median([frame.slicing.shape * frame.slicing.spacing for frame in frames], axis=0) / spacing
-        patch = [min(patch_size, 8 * max(4, round(side / 8))) for side in typical]
+        step = math.lcm(8, size_multiple)
+        patch = [min(patch_size, step * math.ceil(max(32, side - 4) / step)) for side in typical]
+    planes = [plane for plane, _ in Counter(frame.slicing.plane for frame in frames).most_common()]
+    if frames[0].unit == "voxel":  # data that came without geometry says nothing of its plane
+        planes += [plane for plane in PLANES if plane not in planes]
     preparation = Preparation(
         channels=[_channel(frames, index, ct_window, standardise) for index in range(len(frames[0].modalities))],
-        planes=[plane for plane, _ in Counter(frame.slicing.plane for frame in frames).most_common()],
+        planes=planes,
         spacing=spacing,
         size=patch_size if whole_slices else None,
         unit=frames[0].unit,
         scan_spacing=float(np.median([frame.slicing.spacing for frame in frames])),
+        size_multiple=size_multiple,
     )
     # A label that only validation cases have is a class too: it then shows as the miss that it is.
     every = sorted({label for frame in frames + split.val for label in frame.organs})

@@ -18,9 +18,9 @@ class Split:
 def _patients(frames: list[Frame]) -> list[set[int]]:
     """Copies of one scan count as one patient, whatever they are called."""
     groups = DisjointSet(range(len(frames)))
-    first: dict[bytes | str, int] = {}
+    first: dict[object, int] = {}
     for index, frame in enumerate(frames):
-        for key in (frame.case.patient, frame.fingerprint):
+        for key in (frame.case.patient, frame.original):
             groups.merge(index, first.setdefault(key, index))
     return groups.subsets()
 

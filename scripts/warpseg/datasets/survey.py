@@ -1,9 +1,8 @@
 """Reading every case once, to find its faults and the figures that a plan needs."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,8 @@ class Frame:
     oriented: bool
     modalities: tuple[str, ...]
     organs: dict[int, Organ]
-    fingerprint: bytes
+    signature: np.ndarray  # of unit length; a copy of the scan has the same, however it is scaled
+    original: int = -1  # the index of the first frame that is the same scan
 
 
 @dataclass(frozen=True)
@@ -78,18 +78,31 @@ def _measure(case: Case, scan: Volume, labels: Volume, description: Description)
         raise InputError(f"{scan.path}: is blank: every voxel is {values.min():g}. Export it again, or remove it.")
     if description.channels and len(description.channels) != len(values):
         raise InputError(
-            f"{scan.path}: has {len(values)} channels, but {description.file} lists {len(description.channels)}. "
+            f"{scan.path}: has {len(values)} channels, but {description.source} lists {len(description.channels)}. "
             "Add the missing ones, or correct the list."
         )
     organs = dict(_organs(slicing.cut(scan.voxels), slicing.cut(labels.voxels)[:, 0], slicing.spacing))
     organs.pop(description.ignore or 0, None)
     if description.names and (unnamed := sorted(organs.keys() - description.names.keys())):
         raise InputError(
-            f"{case.label}: holds labels {unnamed}, which {description.file} does not name. Name or erase them."
+            f"{case.label}: holds labels {unnamed}, which {description.source} does not name. Name or erase them."
         )
     modalities = tuple(map(intensity.modality, values))
-    fingerprint = hashlib.sha256(values.tobytes()).digest()
-    return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, fingerprint)
+    signature = values.ravel()[:: 1 + 2 * (values.size // 16000)] - values.mean(dtype=float)
+    signature /= np.linalg.norm(signature)
+    return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, signature)
+
+
+def _link_copies(frames: list[Frame]) -> list[Frame]:
+    alike = defaultdict(list)
+    for index, frame in enumerate(frames):
+        alike[*sorted(frame.shape), len(frame.signature)].append(index)
+    originals: dict[int, int] = {}
+    for indices in alike.values():
+        signatures = np.stack([frames[index].signature for index in indices])
+        same = signatures @ signatures.T > 1 - 1e-7  # closer than any two scans, looser than rounding to 16 bits
+        originals |= {index: indices[first] for index, first in zip(indices, same.argmax(1), strict=True)}
+    return [replace(frame, original=originals[index]) for index, frame in enumerate(frames)]
 
 
 def _odd_ones(frames: list[Frame], trait: Callable[[Frame], str], remedy: str) -> Iterator[str]:
@@ -103,7 +116,7 @@ def _leaks(frames: list[Frame]) -> Iterator[str]:
     seen: dict[object, list[Case]] = defaultdict(list)
     for frame in frames:
         case, side = frame.case, frame.case.side or "train"
-        links = {frame.fingerprint: "is the same scan as", case.patient: "is of the same patient as"}
+        links = {frame.original: "is the same scan as", case.patient: "is of the same patient as"}
         for key, relation in links.items() if side != "unused" else ():
             other = next((other for other in seen[key] if (other.side or "train") != side), None)
             seen[key].append(case)
@@ -126,7 +139,7 @@ def survey(folder: Path, fold: int = 0) -> Survey:
             return str(error)
 
     results = list(for_each(measure, cases, "Checking"))
-    frames = [frame for result in results if isinstance(result, list) for frame in result]
+    frames = _link_copies([frame for result in results if isinstance(result, list) for frame in result])
     faults += [result for result in results if isinstance(result, str)]
     faults += _odd_ones(frames, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
     faults += _odd_ones(frames, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ignite.engine import Events
 
-from warpseg.engine.trainer import Trainer
+from warpseg.engine.trainer import STOPPED, Trainer
 from warpseg.runs.folder import HISTORY, RunFolder
 
 _SAVE_SECONDS = 30
@@ -21,6 +21,7 @@ class History:
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._record)
+        engine.add_event_handler(STOPPED, self._save)
 
     def _record(self, engine: Trainer) -> None:
         schedule, now = engine.schedule, time.time()
@@ -30,6 +31,10 @@ class History:
         self._rows.append(
             {"step": schedule.done} | rounded | {k: v for k, v in self.defaults.items() if k not in rounded}
         )
-        if schedule.finished or now - self._saved > _SAVE_SECONDS:
+        if now - self._saved > _SAVE_SECONDS:
+            self._save()
+
+    def _save(self, *_: object) -> None:
+        if self._rows:
             self.folder.write_csv(HISTORY, list({name: None for row in self._rows for name in row}), self._rows)
-            self._saved = now
+        self._saved = time.time()

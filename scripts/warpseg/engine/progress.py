@@ -7,7 +7,7 @@ from ignite.engine import Events
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from warpseg import console
-from warpseg.engine.trainer import Trainer
+from warpseg.engine.trainer import STOPPED, Trainer
 
 _LINES = 20
 
@@ -34,17 +34,15 @@ class ProgressBar:
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._update)
-        engine.add_event_handler(Events.COMPLETED, self._bar.stop)
-        engine.add_event_handler(Events.EXCEPTION_RAISED, self._abort)
+        engine.add_event_handler(STOPPED, self._stop)
 
     def _start(self, engine: Trainer) -> None:
         steps = engine.schedule.steps
         console.progress.print(f"Training for {steps} steps ({steps / engine.schedule.steps_per_epoch:.3g} epochs).")
         self._bar.start()
 
-    def _abort(self, engine: Trainer, error: BaseException) -> None:
+    def _stop(self, *_: object) -> None:
         self._bar.stop()
-        raise error
 
     def _update(self, engine: Trainer) -> None:
         output, done, steps = engine.state.output, engine.schedule.done, engine.schedule.steps

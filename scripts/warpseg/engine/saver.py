@@ -1,5 +1,6 @@
 """Saving a segmentation run."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from warpseg.datasets.plan import Plan
 from warpseg.datasets.split import Split
 from warpseg.engine.schedule import Schedule
 from warpseg.engine.workflow import calling_workflow
+from warpseg.errors import InputError
 from warpseg.runs.folder import RunFolder
 from warpseg.runs.model import Model
 
@@ -27,6 +29,12 @@ class RunSaver:
             "val_cases": list(dict.fromkeys(frame.case.name for frame in split.val)),
         }
         name, arguments = network.resolve_module_name(), network.resolve_args()
+        try:
+            json.dumps(arguments)
+        except TypeError as error:
+            raise InputError(
+                f"{network_id}: model.json cannot hold its arguments ({error}). Give plain values."
+            ) from error
         self.folder, self.schedule = folder, schedule
         self.model = Model(plan.labels, plan.single_piece, plan.preparation, name, arguments, cases)
         self.config = {id: value for id, value in parser.get().items() if id != parser.meta_key}

@@ -38,15 +38,16 @@ class Schedule:
 
     def fit(self, steps: int) -> None:
         self.steps = max(self.done, min(steps, self.limit))
-        if not self.done and self.conf_warmup and self.conf_warmup * self.steps_per_epoch > self.steps - 1:
+        if self.conf_warmup and self.conf_warmup * self.steps_per_epoch > self.steps - 1:
             raise InputError(
                 f"conf_warmup: {self.conf_warmup:g} epochs outlast the run, which has "
                 f"{self.steps / self.steps_per_epoch:.3g}. Lower it, leave it out, or train for longer."
             )
 
-    def warmed_up(self) -> bool:
-        """Whether the teacher and the warp have started."""
-        return self.done >= (self.steps / 5 if self.conf_warmup is None else self.conf_warmup * self.steps_per_epoch)
+    @property
+    def warming_up(self) -> bool:
+        """Whether the teacher still knows too little to guide anything."""
+        return self.done < (self.steps / 5 if self.conf_warmup is None else self.conf_warmup * self.steps_per_epoch)
 
     @property
     def finished(self) -> bool:
@@ -54,6 +55,10 @@ class Schedule:
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+        engine.add_event_handler(Events.TERMINATE, self._end_here)
+
+    def _end_here(self) -> None:
+        self.steps = self.done
 
     def _advance(self, engine: Engine) -> None:
         self.done = engine.state.iteration
@@ -66,7 +71,7 @@ class PolynomialRate:
         self, optimizer: torch.optim.Optimizer, schedule: Schedule, warmup: float = 0.05, power: float = 0.9
     ) -> None:
         self.optimizer, self.schedule, self.warmup, self.power = optimizer, schedule, warmup, power
-        self._rates = [group["lr"] for group in optimizer.param_groups]
+        self._rates = [group["lr"] * group.get("factor", 1) for group in optimizer.param_groups]
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_STARTED, self._set)

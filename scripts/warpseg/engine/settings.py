@@ -6,7 +6,7 @@ import pydoc
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from monai.bundle import ConfigComponent, ConfigParser
+from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from warpseg.augment.elastic import MODES
 from warpseg.engine.workflow import calling_workflow
@@ -55,23 +55,41 @@ _RULES = {
     "precision": _one_of(PRECISIONS),
     "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),
     "seed": _whole(0, 2**32 - 1),
+    "size_multiple": _whole(1, 2048),
     "trust": _FLAG,
     "val_fraction": _SHARE,
 }
 _SPELT_OUT = {"true": True, "false": False, "null": None}
-_MONAI_IDS = ("_meta_", "imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config")
+_MONAI_IDS = ("imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config")
+
+
+def _references(config: Any) -> set[str]:
+    """The top-level ids that a piece of config refers to."""
+    if isinstance(config, dict | list):
+        return set().union(*map(_references, config.values() if isinstance(config, dict) else config))
+    found = ReferenceResolver.match_refs_pattern(config) if isinstance(config, str) else {}
+    return {reference.split("::")[0] for reference in found}
+
+
+def idle_ids(config: dict[str, Any]) -> set[str]:
+    """The ids that the workflow never comes to."""
+    reached, new = set[str](), set(_MONAI_IDS)
+    while new:
+        reached |= new
+        new = _references([config.get(id) for id in new]) - reached
+    return config.keys() - reached
 
 
 def _misspelt_ids(parser: ConfigParser, packaged: tuple[str, ...]) -> Iterator[str]:
     """An id of the user's own is one that something refers to."""
     config = parser.get()
     known = {id for name in packaged for id in read_json(SEGMENTATION / name)}
-    texts = [value for item in parser.ref_resolver.items.values() if isinstance(value := item.get_config(), str)]
-    used = {ref.split("::")[0] for text in texts for ref in parser.ref_resolver.match_refs_pattern(text)}
+    used = _references(config)
     for id in used - config.keys():
         yield f"@{id}: refers to nothing. {suggest(id, config)}"
     for id in config.keys() - known - used - set(_MONAI_IDS):
-        yield f"{id}: is not a setting. {suggest(id, known)}"
+        if not id.startswith("_"):  # a comment, or a value for % macros
+            yield f"{id}: is not a setting. {suggest(id, known)}"
 
 
 def _misspelt_arguments(parser: ConfigParser) -> Iterator[str]:
@@ -80,7 +98,7 @@ def _misspelt_arguments(parser: ConfigParser) -> Iterator[str]:
             continue
         name = item.resolve_module_name()
         if not callable(target := pydoc.locate(name) if isinstance(name, str) else name):
-            yield f"{id}: there is no component '{name}'. Check its spelling, and that its package is installed."
+            yield f"{id}: there is no component '{name}'. Check its spelling, and that Python's path has it."
             continue
         parameters = inspect.signature(target).parameters
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):

@@ -16,6 +16,7 @@ from warpseg.errors import InputError
 from warpseg.networks.hardware import autocast
 
 Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
+STOPPED = Events.COMPLETED | Events.TERMINATE | Events.EXCEPTION_RAISED  # however a run ends
 
 
 class Trainer(SupervisedTrainer):
@@ -44,12 +45,18 @@ class Trainer(SupervisedTrainer):
             optimizer,
             loss_function=self._terms,
             epoch_length=epoch_length,
-            train_handlers=[schedule, *handlers],
+            train_handlers=[schedule, *filter(None, handlers)],
             decollate=False,
         )
-        self.augmenters, self.objectives, self.schedule = augmenters, objectives, schedule
+        # MONAI gives None for a component that is `_disabled_`.
+        self.augmenters, self.objectives = list(filter(None, augmenters)), list(filter(None, objectives))
+        self.schedule = schedule
         self.precision, self.max_gradient_norm, self.seed = precision, max_gradient_norm, seed
         self.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.terminate() if schedule.finished else None)
+        self.add_event_handler(Events.EXCEPTION_RAISED, self._raise)  # last, so that every handler can tidy up
+
+    def _raise(self, error: BaseException) -> None:
+        raise error
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         return {name: term for objective in self.objectives for name, term in objective(self.network, batch).items()}
@@ -59,7 +66,8 @@ class Trainer(SupervisedTrainer):
 
     def step(self, batch: Batch) -> dict[str, float]:
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.schedule.done]).generate_state(1)[0]))
-        batch = {key: value.to(self.state.device) for key, value in batch.items()} | {"notes": {}}
+        batch = {key: value.to(self.state.device) for key, value in batch.items()}
+        batch |= {"notes": {}, "warming_up": self.schedule.warming_up}
         self.network.train()
         self.optimizer.zero_grad()
         for augment in self.augmenters:  # outside autocast: bf16 is too coarse for a sampling grid
@@ -82,8 +90,8 @@ class Trainer(SupervisedTrainer):
             return
         if not batch["image"].isfinite().all():
             cause = "The augmented images are not finite: check the augmenters' settings."
-        elif self.schedule.done:
+        elif self.state.iteration > 1:
             cause = "The weights have diverged: lower --learning_rate, or try --precision fp32."
         else:
             cause = "No step has been taken yet: check the loss's settings and the pretrained weights."
-        raise InputError(f"Training stopped at step {self.schedule.done + 1}: {', '.join(broken)}. {cause}")
+        raise InputError(f"Training stopped at step {max(1, self.state.iteration)}: {', '.join(broken)}. {cause}")

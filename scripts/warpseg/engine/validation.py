@@ -39,12 +39,14 @@ class Validation:
     ) -> None:
         self.validator, self.schedule, self.step_work, self.save = validator, schedule, step_work, save
         self._record: dict[str, Any] = {}
+        self._ended = False
 
     def _rounds(self, steps: int) -> tuple[int, float]:
         """How many there are, and the share of the set in each."""
-        if not self.validator.work:
-            return 1, 0.0
-        affordable = max(_LEAST_WORK, _SHARE * steps * self.step_work / _FORWARD) / self.validator.work
+        work = max(_LEAST_WORK, _SHARE * steps * self.step_work / _FORWARD)
+        if not self.validator.work:  # the rounds then only save
+            return min(int(work / _LEAST_WORK), 20, steps), 0.0
+        affordable = work / self.validator.work
         rounds = min(max(3, int(affordable)), 20)
         return min(rounds, steps), min(1.0, affordable / rounds)
 
@@ -54,14 +56,14 @@ class Validation:
         return (rounds - done * rounds // steps) * share * self.validator.work * _FORWARD / self.step_work
 
     def attach(self, engine: Trainer) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
+        engine.add_event_handler(Events.ITERATION_COMPLETED | Events.TERMINATE, self._after_step)
 
     def _after_step(self, engine: Trainer) -> None:
         done, steps, name = self.schedule.done, self.schedule.steps, self.validator.name
         rounds, share = self._rounds(steps)
-        if done * rounds // steps == (done - 1) * rounds // steps:
+        if self._ended or not done or done * rounds // steps == (done - 1) * rounds // steps:
             return
-        scores = {}
+        self._ended, scores = self.schedule.finished, {}
         if share:
             with eval_mode(engine.network):
                 scores[name] = engine.state.output[name] = self.validator(engine.network, share)

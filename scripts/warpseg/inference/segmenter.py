@@ -38,6 +38,11 @@ class Segmenter:
 
     def _segment_frame(self, frame: Volume) -> np.ndarray:
         prepared = PreparedScan(frame, self.model.preparation)
+        if prepared.slicing.resliced:
+            console.progress.print(
+                f"Note: {frame.path}: is cut across its thick slices, since the model knows only "
+                f"{' and '.join(self.model.preparation.planes)} ones. Expect a rough mask."
+            )
         numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
         labels = np.empty((prepared.slicing.count, *prepared.slicing.shape), numbers.dtype)
         margins = np.empty(labels.shape, np.uint8)

@@ -10,6 +10,7 @@ from timm.layers import PatchEmbed
 from timm.models.swin_transformer import PatchMerging
 from torch import Tensor, nn
 
+from warpseg.errors import require
 from warpseg.networks.block import Block
 
 PATCH = 4
@@ -83,6 +84,7 @@ class SwinUNet(nn.Module):
         plain_start: bool = True,
     ) -> None:
         super().__init__()
+        require(0 <= drop_path < 1, "drop_path must be from 0 to below 1")
         widths = [width << level for level in range(len(heads))]
         rates = torch.linspace(0, drop_path, 2 * len(heads), device="cpu").tolist()
 
@@ -127,11 +129,11 @@ class SwinUNet(nn.Module):
         return self.head(self.top_norm(x))[..., : image.shape[2], : image.shape[3]]
 
 
-def parameter_groups(network: nn.Module, learning_rate: float, fresh_factor: float = 1.0) -> list[dict[str, Any]]:
-    """For an optimiser: the layers that ImageNet has no weights for learn `fresh_factor` times as fast."""
+def parameter_groups(network: nn.Module, fresh_factor: float = 1.0) -> list[dict[str, Any]]:
+    """Under `PolynomialRate`, the layers that ImageNet has no weights for learn `fresh_factor` times as fast."""
     fresh = [network.expand, network.join, network.top_norm, network.head] if isinstance(network, SwinUNet) else []
     fast = dict.fromkeys(nn.ModuleList(fresh).parameters())
     return [
-        {"params": [p for p in network.parameters() if p not in fast], "lr": learning_rate},
-        {"params": list(fast), "lr": learning_rate * fresh_factor},
+        {"params": [p for p in network.parameters() if p not in fast]},
+        {"params": list(fast), "factor": fresh_factor},
     ]

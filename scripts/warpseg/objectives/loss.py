@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from warpseg.datasets.store import IGNORE
+from warpseg.errors import require
 
 
 class DiceCEConfidenceLoss(nn.Module):
@@ -21,7 +22,9 @@ class DiceCEConfidenceLoss(nn.Module):
         self, conf_lambda: float = 0.0, conf_tau: float = 0.7, dice_weight: float = 0.6, published_dice: bool = False
     ) -> None:
         super().__init__()
-        self.conf_lambda, self.conf_tau = conf_lambda, conf_tau
+        require(conf_lambda >= 0 and 0 <= conf_tau <= 1, "conf_lambda must be at least 0, and conf_tau from 0 to 1")
+        require(0 <= dice_weight <= 1, "dice_weight must be from 0 to 1")
+        self.conf_lambda, self.conf_tau, self.needs_teacher = conf_lambda, conf_tau, conf_lambda > 0
         self.dice_weight, self.published_dice = dice_weight, published_dice
 
     def _dice(self, probability: Tensor, label: Tensor, labelled: Tensor) -> Tensor:

@@ -6,15 +6,25 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from warpseg.datasets.batches import Batch
+from warpseg.errors import InputError
 
 
 class Supervised:
-    """Calls `loss(logits, label)`, and passes it those other entries of the batch that it names as parameters."""
+    """Calls `loss(logits, label)`, and passes it those other entries of the batch that it names as parameters.
 
-    def __init__(self, loss: Callable[..., Tensor]) -> None:
-        self.loss = loss
+    `teacher_logits` is None while the teacher warms up.
+    """
+
+    def __init__(self, loss: Callable[..., Tensor], classes: int) -> None:
+        self.loss, self.classes = loss, classes
         self._wanted = list(inspect.signature(getattr(loss, "forward", loss)).parameters)[2:]
 
     def __call__(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        extras = {key: batch[key] for key in self._wanted if key in batch}
-        return {"supervised": self.loss(network(batch["image"]), batch["label"], **extras)}
+        logits = network(batch["image"])
+        if logits.shape[1] != self.classes:
+            raise InputError(
+                f"network_def: gives {logits.shape[1]} channels, but the data has {self.classes} classes with the "
+                "background. Set its out_channels to $len(@plan.labels)."
+            )
+        extras = {key: batch.get(key) for key in self._wanted if key in batch or key == "teacher_logits"}
+        return {"supervised": self.loss(logits, batch["label"], **extras)}

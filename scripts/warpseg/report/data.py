@@ -17,13 +17,14 @@ def _size(values: Iterable[float]) -> str:
 
 
 def _count(frames: list[Frame]) -> str:
-    return f"{len({frame.case for frame in frames})} cases of {len({frame.case.patient for frame in frames})} patients"
+    cases, patients = len({frame.case for frame in frames}), len({frame.case.patient for frame in frames})
+    return f"{cases} case{'s' * (cases != 1)} of {patients} patient{'s' * (patients != 1)}"
 
 
 def _print_notes(survey: Survey) -> None:
     description, notes = survey.description, []
     if description.unused_keys:
-        notes.append(f"{description.file}: these keys are not used: {', '.join(description.unused_keys)}.")
+        notes.append(f"{description.source}: these keys are not used: {', '.join(description.unused_keys)}.")
     if unoriented := [frame.case.name for frame in survey.frames if not frame.oriented]:
         notes.append(f"{unoriented[0]} ({len(unoriented)} such): {UNORIENTED}")
     if len(kinds := Counter(" + ".join(frame.modalities) for frame in survey.frames)) > 1:
@@ -31,9 +32,8 @@ def _print_notes(survey: Survey) -> None:
         notes.append(f"The scans look like a mix ({mix}), so each is scaled by its own percentiles.")
     if unused := [frame.case.name for frame in survey.frames if frame.case.side == "unused"]:
         notes.append(f"No split lists these cases, so they are left out: {', '.join(unused)}.")
-    first: dict[bytes, Frame] = {}
     for frame in survey.frames:
-        original = first.setdefault(frame.fingerprint, frame).case
+        original = survey.frames[frame.original].case
         if original != frame.case and original.side == frame.case.side:
             notes.append(f"{frame.case.name} is the same scan as {original.name}. They stay on one side of any split.")
     for note in notes:

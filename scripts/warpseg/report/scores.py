@@ -10,7 +10,7 @@ import numpy as np
 
 from warpseg import console
 from warpseg.datasets.cases import by_name
-from warpseg.datasets.description import Description, read_description
+from warpseg.datasets.description import SIDES, Description, read_description
 from warpseg.errors import InputError, refuse
 from warpseg.metrics.distances import score_labels
 from warpseg.outputs import OutputFolder
@@ -88,8 +88,8 @@ def score_masks(
     if output:
         OutputFolder(output).claim([FILE])
     labels_folder = (truth if truth.is_dir() else truth.parent).absolute()
-    is_in_data_set = labels_folder.name.lower().startswith("labels")
-    description = read_description(labels_folder, *labels_folder.parents[: 2 * is_in_data_set])
+    depth = labels_folder.name.lower().startswith("labels") * (1 + (labels_folder.parent.name.lower() in SIDES))
+    description = read_description(labels_folder, *labels_folder.parents[:depth])
     legacy = []
     if protocol == "transunet":  # it scores every class of the data set in every case
         known = description.names or {int(n) for _, label in pairs for n in np.unique(read_labels(label).voxels)}

@@ -25,6 +25,17 @@ class RunFolder(OutputFolder):
         if (self.path / WEIGHTS).exists():
             raise InputError(f"{path}: already holds a trained model. Choose another output folder, or delete it.")
         self.claim([DESCRIPTION, HISTORY, TRAINING_CONFIG, *(f"configs/{name}" for name in _COPIED)])
+        self._seen = self._stamps()
+
+    def _stamps(self) -> list[int]:
+        return [file.stat().st_mtime_ns for name in (DESCRIPTION, HISTORY) if (file := self.path / name).exists()]
+
+    def write(self, name: str, content: bytes) -> Path:
+        if self._stamps() != self._seen:
+            raise InputError(f"{self.path}: another training is writing there. Choose another output folder.")
+        written = super().write(name, content)
+        self._seen = self._stamps()
+        return written
 
     def save(self, model: Model, weights: Mapping[str, torch.Tensor] | None, config: Any = None) -> None:
         """Without `weights`, those saved before stay."""

@@ -13,8 +13,8 @@ from warpseg.volumes.preparation import Preparation
 
 SIZE = 224
 _TRAINED_ON = {
-    "synapse": (SYNAPSE_ORGANS, Channel([CT], SYNAPSE_WINDOW, standardise=False)),
-    "acdc": (ACDC_ORGANS, Channel([MR], None, standardise=False)),
+    "synapse": (SYNAPSE_ORGANS, Channel([CT], SYNAPSE_WINDOW, standardise=False), ["axial"]),
+    "acdc": (ACDC_ORGANS, Channel([MR], None, standardise=False), ["axial", "coronal", "sagittal"]),
 }
 
 
@@ -31,13 +31,13 @@ def import_checkpoint(checkpoint: Path, output: Path, trained_on: str) -> None:
             f"{checkpoint}: is not a trained Swin-Unet with window 7 and two blocks per stage. Give a checkpoint "
             "that its train.py wrote, such as epoch_149.pth. ImageNet weights go to `warpseg train --pretrained`."
         ) from error
-    names, channel = _TRAINED_ON[trained_on]
+    names, channel, planes = _TRAINED_ON[trained_on]
     if len(names) != classes - 1:
         names = [f"label {label}" for label in range(1, classes)]
     model = Model(
         labels=dict(enumerate(["background", *names])),
         single_piece=[],
-        preparation=Preparation([channel], ["axial"], spacing=None, size=SIZE, unit="mm", scan_spacing=1.0),
+        preparation=Preparation([channel], planes, spacing=None, size=SIZE, unit="mm", scan_spacing=1.0),
         network="warpseg.SwinUNet",
         arguments={"in_channels": 1, "out_channels": classes, "width": width, "heads": heads},
         training={"imported_from": checkpoint.name},

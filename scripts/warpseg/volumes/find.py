@@ -1,5 +1,6 @@
 """Which files are scans, and what they are called."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -16,7 +17,7 @@ FORMATS = "NIfTI, Analyze, NRRD, MetaImage or a folder of DICOM slices"
 
 
 def scan_name(path: Path) -> str:
-    return _ENDING.sub("", path.name) if path.is_file() else path.absolute().name
+    return _ENDING.sub("", path.name) if path.is_file() else Path(os.path.normpath(path.absolute())).name
 
 
 def name_key(name: str) -> str:
@@ -36,6 +37,15 @@ def dicom_files(folder: Path) -> Iterator[Path]:
                     yield path
 
 
+def dicom_folders(folder: Path) -> Iterator[Path]:
+    """At any depth."""
+    if any(dicom_files(folder)):
+        yield folder
+    for path in _visible(folder):
+        if path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK):
+            yield from dicom_folders(path)
+
+
 def scans_in(folder: Path) -> list[Path]:
     """Scan files, folders of DICOM slices, and the folder itself if it is one. Stray files are passed over."""
     entries = _visible(folder)
@@ -43,11 +53,11 @@ def scans_in(folder: Path) -> list[Path]:
 
     def is_scan(path: Path) -> bool:
         if path.is_dir():
-            return any(dicom_files(path))
+            return os.access(path, os.R_OK) and any(dicom_folders(path))
         is_half_of_pair = _HEADERLESS.search(path.name) and scan_name(path) in headers
         return bool(_ENDING.search(path.name)) and path.suffix.lower() != ".dcm" and not is_half_of_pair
 
-    return [folder] * is_scan(folder) + [path for path in entries if is_scan(path)]
+    return [folder] * any(dicom_files(folder)) + [path for path in entries if is_scan(path)]
 
 
 def find_scans(path: Path) -> list[Path]:

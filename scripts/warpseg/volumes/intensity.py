@@ -20,7 +20,7 @@ def sample(voxels: np.ndarray) -> np.ndarray:
 
 
 def modality(values: np.ndarray) -> str:
-    """Files do not say what they hold, so this goes by the histogram."""
+    """Most files do not say what they hold, so this goes by the histogram."""
 
     def share(low: float, high: float) -> float:
         return float(np.mean((values >= low) & (values <= high)))
@@ -29,8 +29,8 @@ def modality(values: np.ndarray) -> str:
     # Fat and air lie below water, and much of the rest is soft tissue.
     if share(-math.inf, -30) > 0.02 and share(-200, 300) > share(-500, math.inf) / 3:
         return CT
-    # Units shifted by 1024: a peak of air, a peak of soft tissue, and little between.
-    if share(-math.inf, 100) > 0.1 and share(880, 1150) > max(0.1, 3 * share(300, 750)):
+    # Units shifted by 1024: a peak of air, and a peak of fat and soft tissue that falls off steeply on both sides.
+    if share(-math.inf, 100) > 0.1 and share(880, 1150) > max(0.1, 5 * share(600, 850), 5 * share(1170, 1420)):
         return RESCALED_CT
     # A soft-tissue window: air is clipped to one end, bone to the other, and organs lie in the middle.
     air, bone = share(lowest, lowest), share(highest, highest)

@@ -1,6 +1,5 @@
 """NIfTI and Analyze files, in and out."""
 
-import warnings
 from pathlib import Path
 
 import nibabel as nib
@@ -8,9 +7,10 @@ import numpy as np
 from isal import igzip
 from nibabel.affines import voxel_sizes
 from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
 
 from warpseg.errors import InputError
-from warpseg.volumes.volume import NO_SPACING, Volume, check_size, header_for
+from warpseg.volumes.volume import NO_SPACING, Volume, check_size
 
 _GEOMETRY = ("dim", "pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit code
@@ -38,9 +38,16 @@ def _voxels(proxy: ArrayProxy) -> np.ndarray:
     return voxels
 
 
+def _open(path: Path) -> object:
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
+        return nib.load(path)
+    with ImageOpener(path) as file:  # nib.load would respell a name like Scan.Nii.Gz
+        kind = nib.Nifti2Image if nib.Nifti2Header.may_contain_header(file.read(540)) else nib.Nifti1Image
+    return kind.from_file_map(kind.make_file_map({"image": str(path)}))
+
+
 def read_nifti(path: Path) -> Volume:
-    with warnings.catch_warnings(action="ignore"):
-        image = nib.load(path)
+    image = _open(path)
     assert isinstance(image, nib.AnalyzeImage), "it holds no volume"
     check_size(path, image.shape)
     if image.get_data_dtype().kind not in "iuf":
@@ -49,7 +56,12 @@ def read_nifti(path: Path) -> Volume:
         raise InputError(f"{path}: has more than four axes, {image.shape}. Save each series as a file of its own.")
     voxels = _voxels(image.dataobj).reshape(*(*image.shape, 1, 1)[:3], -1, order="F")
     if not isinstance(image, nib.Nifti1Pair):
-        return Volume(path, voxels, image.affine, header_for(image.affine), oriented=False)
+        from warpseg.volumes.itk import header_as_itk_sees
+
+        # The two libraries place Analyze differently. ITK prefers the qform to an aligned sform, nibabel the sform.
+        header = header_as_itk_sees(path)
+        header.set_sform(image.affine, "aligned")
+        return Volume(path, voxels, image.affine, header, oriented=False)
 
     # Both forms are copied as they are: where they disagree, each reader then picks the same one for scan and mask.
     header = nib.Nifti1Header()

@@ -27,13 +27,15 @@ class Slicing:
         thickest = int(spacing.argmax())
         direction = np.abs(volume.affine[:3, order[thickest]]) / spacing[thickest]
         is_known = any(direction[PLANES.index(plane)] > 0.5 for plane in known)
+        is_thick = spacing[thickest] >= _THICK * np.median(spacing)
         if shape.min() == 1:
             self._axis = int(shape.argmin())
-        elif spacing[thickest] >= _THICK * np.median(spacing) and is_known:
+        elif is_thick and is_known:
             self._axis = thickest
         else:
             self._axis = PLANES.index(known[0])
         self.plane = PLANES[self._axis]
+        self.resliced = bool(is_thick and self._axis != thickest and shape.min() > 1)
         self.count = int(shape[self._axis])
         self.shape: np.ndarray = np.delete(shape, self._axis)
         self.spacing: np.ndarray = np.delete(spacing, self._axis)

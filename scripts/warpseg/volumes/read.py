@@ -22,8 +22,8 @@ def _decode(path: Path) -> Volume:
     return itk.read_series(path) if path.is_dir() else itk.read_file(path)
 
 
-def read_volume(path: Path) -> Volume:
-    """Voxels that are not finite take the lowest value of the others: they mark what lies outside the scan."""
+def read_volume(path: Path, outside: float | None = None) -> Volume:
+    """Voxels that are not finite mark what lies `outside`. By default they take the lowest value of the others."""
     try:
         volume = _decode(path)
     except InputError:
@@ -31,7 +31,7 @@ def read_volume(path: Path) -> Volume:
     except MemoryError as error:
         raise InputError(f"{path}: does not fit in memory. Crop or split the scan.") from error
     except Exception as error:  # the readers raise many types, and each means a bad file
-        cause = str(error).strip().rpartition("\n")[2].rstrip(".")
+        cause = "ITK cannot read it" if isinstance(error, RuntimeError) else str(error).partition("\n")[0].rstrip(".")
         raise InputError(
             f"{path}: is truncated, damaged or not a scan ({cause}). Copy or export it again, as {FORMATS}."
         ) from error
@@ -39,10 +39,10 @@ def read_volume(path: Path) -> Volume:
         raise InputError(f"{path}: its header gives voxels no size. Export it again, or repair its affine.")
     voxels = volume.voxels.astype(volume.voxels.dtype.newbyteorder("="), copy=False)
     finite = np.isfinite(voxels) if voxels.dtype.kind == "f" else np.array(True)
-    if not voxels.size or not finite.any():
+    if not voxels.size or (outside is None and not finite.any()):
         raise InputError(f"{path}: holds no numbers. Export it again.")
     if not finite.all():
-        voxels[~finite] = voxels.min(where=finite, initial=np.inf)
+        voxels[~finite] = voxels.min(where=finite, initial=np.inf) if outside is None else outside
     return replace(volume, voxels=voxels)
 
 
@@ -64,7 +64,7 @@ def _is_noisy(voxels: np.ndarray) -> bool:
 
 
 def read_labels(path: Path) -> Volume:
-    volume = read_volume(path)
+    volume = read_volume(path, outside=0)
     voxels = volume.voxels
     whole = np.rint(voxels) if voxels.dtype.kind == "f" else voxels
     highest = whole.max()

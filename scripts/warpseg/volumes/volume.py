@@ -13,7 +13,7 @@ from warpseg.errors import InputError
 
 NO_SPACING = b"warpseg: spacing unknown"  # in a header's description
 MAX_VOXELS = 2**33
-UNORIENTED = "its header gives no orientation, so LAS is assumed. Check that left and right are as you expect."
+UNORIENTED = "its header gives no orientation, so its format's default is assumed. Check left and right."
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
@@ -65,6 +65,8 @@ class Volume:
 
     def on_grid_of(self, other: "Volume") -> np.ndarray:
         """The voxels in `other`'s order. The two must cover the same space, but for rounding."""
+        if not (self.oriented and other.oriented) and self.shape == other.shape:  # only the order of voxels is known
+            return self.voxels
         to_other = np.linalg.solve(other.affine, self.affine)
         turn = orientations.io_orientation(to_other)
         voxels = orientations.apply_orientation(self.voxels, turn)
