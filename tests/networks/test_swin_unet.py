@@ -40,6 +40,8 @@ def test_block_equals_timms(shifted):
     ours.load_state_dict(theirs.state_dict())
     x = torch.randn(2, 14, 21, 12)
     torch.testing.assert_close(ours(x), theirs(x))
+    with torch.no_grad():  # the fused kernel
+        torch.testing.assert_close(ours(x), theirs(x))
 
 
 @pytest.mark.parametrize(("shifted", "start"), [(False, 7), (True, 10)])
@@ -101,3 +103,19 @@ def test_bf16_only_where_it_is_native_or_asked_for(monkeypatch, instructions, pr
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
     with autocast(torch.device("cpu"), precision):
         assert ((torch.ones(1, 1) @ torch.ones(1, 1)).dtype == torch.bfloat16) == on
+
+
+def test_drop_path_skips_or_scales_each_sample():
+    torch.manual_seed(0)
+    block, x = Block(12, 2, False, 0.25), torch.zeros(400, 1, 1, 12)
+    after = block._residual(x, torch.ones_like)
+    assert after.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert after.mean().item() == pytest.approx(1, abs=0.08)
+
+
+def test_a_wholly_dropped_batch_passes_through():
+    block, x = Block(12, 2, True, 1 - 1e-9), torch.randn(1, 9, 9, 12)
+    after = block(x)
+    after.sum().backward()
+    assert torch.equal(after, x)
+    assert all(parameter.grad is not None for parameter in block.parameters())

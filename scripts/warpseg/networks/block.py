@@ -1,6 +1,7 @@
 """timm's Swin block, with windows that fit any map."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -50,20 +51,40 @@ def windows(height: int, width: int, shifted: bool, device: torch.device) -> Win
     return Windows(gather.to(device), scatter.to(device), offsets.to(device), mask.to(device))
 
 
+def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    """q, k and v are (B, windows·heads, slots, C), and the bias has no B."""
+    if q.is_cpu and bias.requires_grad:  # the CPU's fused kernel cannot train a bias, and torch's fallback is slow
+        return torch.add(bias, q @ k.mT, alpha=q.shape[-1] ** -0.5).softmax(-1) @ v
+    return F.scaled_dot_product_attention(q, k, v, bias[None])
+
+
 class Block(SwinTransformerBlock):
     """Nothing attends to padding, so a model trained on patches meets nothing new in whole slices."""
 
     def __init__(self, width: int, heads: int, shifted: bool, drop_path: float) -> None:
-        super().__init__(width, (WINDOW, WINDOW), heads, window_size=WINDOW, drop_path=drop_path)
-        self.shifted = shifted
+        super().__init__(width, (WINDOW, WINDOW), heads, window_size=WINDOW)
+        self.shifted, self.drop_path = shifted, drop_path
 
     def _attn(self, x: Tensor) -> Tensor:
-        batch, height, width, _ = x.shape
-        layout = windows(height, width, self.shifted, x.device)
+        layout = windows(x.shape[1], x.shape[2], self.shifted, x.device)
+        sizes = {"w": len(layout.mask), "h": self.attn.num_heads}
         qkv = self.attn.qkv(x).flatten(1, 2).index_select(1, layout.gather)
-        q, k, v = qkv.view(batch * len(layout.mask), len(layout.offsets), 3, self.attn.num_heads, -1).unbind(2)
-        bias = F.embedding(layout.offsets, self.attn.relative_position_bias_table).permute(2, 0, 1)
-        mask = (bias + layout.mask).to(q.dtype).repeat(batch, 1, 1, 1)  # B·windows, heads, slots, slots
-        mixed = F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), mask)
-        tokens = mixed.transpose(1, 2).reshape(batch, len(layout.gather), -1).index_select(1, layout.scatter)
+        q, k, v = rearrange(qkv, "b (w n) (three h c) -> three b (w h) n c", three=3, **sizes)
+        bias = F.embedding(layout.offsets, self.attn.relative_position_bias_table).permute(2, 0, 1).contiguous()
+        mixed = _attend(q, k, v, (bias + layout.mask).flatten(0, 1).to(q.dtype))
+        tokens = rearrange(mixed, "b (w h) n c -> b (w n) (h c)", **sizes).index_select(1, layout.scatter)
         return self.attn.proj(tokens).view(x.shape)
+
+    def _residual(self, x: Tensor, branch: Callable[[Tensor], Tensor]) -> Tensor:
+        """Drop path that does not compute what it drops."""
+        if not (self.training and self.drop_path):
+            return x + branch(x)
+        kept = (torch.rand(len(x)) >= self.drop_path).nonzero()[:, 0].to(x.device)
+        scale = 1 / (1 - self.drop_path)
+        if len(kept) == len(x):
+            return x.add(branch(x), alpha=scale)
+        return x.index_add(0, kept, branch(x.index_select(0, kept)).to(x.dtype), alpha=scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self._residual(x, lambda kept: self._attn(self.norm1(kept)))
+        return self._residual(x, lambda kept: self.mlp(self.norm2(kept)))

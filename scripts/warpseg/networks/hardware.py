@@ -15,8 +15,8 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 128 << 20)
+        libc.mallopt(trim_threshold, -1)  # never
 
 
 def open_device(name: str) -> torch.device:
