@@ -107,8 +107,14 @@ def test_rounding_is_the_same_space_but_a_shift_or_a_mirror_is_not():
 @pytest.mark.parametrize(("margin", "kept"), [(1, [1, 1, 0, 0]), (3, [0, 0, 0, 1])])
 def test_single_piece_labels_keep_the_piece_with_most_evidence(margin, kept):
     labels = np.array([[[1, 1, 0, 1, 0, 2, 2, 0, 2]]], np.uint8)
-    keep_largest(labels, [1], np.array([[[1, 1, 1, margin, 1, 1, 1, 1, 1]]], np.uint8))
+    keep_largest(labels, [1], labels * 0, np.array([[[1, 1, 1, margin, 1, 1, 1, 1, 1]]], np.uint8))
     assert labels.ravel().tolist() == [*kept, 0, 2, 2, 0, 2]
+
+
+def test_a_stray_goes_to_its_second_choice_only_if_that_joins_the_organ():
+    labels = np.array([[[1, 1, 0, 2, 1, 2, 2, 0, 1]]], np.uint8)
+    keep_largest(labels, [1, 2], np.where(labels == 1, 2, 1), np.ones_like(labels))
+    assert labels.ravel().tolist() == [1, 1, 0, 2, 2, 2, 2, 0, 0]
 
 
 def test_labels_saved_as_scaled_integers_are_whole_again(tmp_path):

@@ -45,14 +45,15 @@ class Segmenter:
             )
         numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
         labels = np.empty((prepared.slicing.count, *prepared.slicing.shape), numbers.dtype)
-        margins = np.empty(labels.shape, np.uint8)
+        seconds, margins = np.empty_like(labels), np.empty(labels.shape, np.uint8)
         for slab in prepared.slabs():
             for index, logits in enumerate(self.inferer(prepared.images(slab), self.network).numpy(), slab.start):
                 labels[index] = numbers[prepared.classes(logits)]
                 if self.model.single_piece:
-                    margins[index] = prepared.margins(logits)
+                    second, margins[index] = prepared.runners_up(logits)
+                    seconds[index] = numbers[second]
         if self.model.single_piece:
-            keep_largest(labels, self.model.single_piece, margins)
+            keep_largest(labels, self.model.single_piece, seconds, margins)
         return prepared.slicing.join(labels[:, None])
 
     def __call__(self, scan: Volume) -> np.ndarray:

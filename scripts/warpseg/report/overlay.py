@@ -29,7 +29,7 @@ def draw_overlays(cases: Sequence[tuple[Path, Path, Path]], names: dict[int, str
         slicing = Slicing(scan)
         volumes = (scan.voxels, *(read_labels(file).on_grid_of(scan) for file in label_files))
         image, mask, truth = (slicing.cut(voxels)[:, 0].swapaxes(1, 2) for voxels in volumes)
-        low, high = np.percentile(image, [1, 99.5])
+        low, high = np.percentile(image[image > image.mean()], [2, 98])  # of the body, without the air
         column[0].set_title(scan_name(scan_file), parse_math=False)
         shown = np.quantile(np.flatnonzero(truth.any((1, 2))), np.linspace(0.75, 0.25, _SLICES)).astype(int)
         for axes, z in zip(column, shown, strict=True):

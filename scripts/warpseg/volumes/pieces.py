@@ -18,7 +18,8 @@ def boxes(labels: np.ndarray) -> dict[int, Box]:
 def strays(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """All of a mask but its heaviest piece. Voxels that touch at a corner are joined."""
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    return mask & (pieces != np.bincount(pieces[mask], None if weights is None else weights[mask]).argmax())
+    sizes = np.bincount(pieces[mask], None if weights is None else weights[mask])
+    return mask & (pieces != 1 + sizes[1:].argmax())
 
 
 def masks(labels: np.ndarray, wanted: Collection[int] | None = None) -> Iterator[tuple[int, Box, np.ndarray]]:
@@ -27,10 +28,13 @@ def masks(labels: np.ndarray, wanted: Collection[int] | None = None) -> Iterator
             yield label, box, labels[box] == label
 
 
-def keep_largest(labels: np.ndarray, single: Collection[int], margins: np.ndarray) -> None:
-    """Clears, in place, all but one piece of each of the `single` labels.
+def keep_largest(labels: np.ndarray, single: Collection[int], seconds: np.ndarray, margins: np.ndarray) -> None:
+    """Leaves each of the `single` labels one piece, in place. `margins` is used up.
 
-    Voxels count by the network's margin, or a large doubtful blob would win over the organ itself.
+    Voxels count by the network's margin, or a large doubtful blob would win over the organ itself. The other
+    pieces go to the network's second choice, so a patch of "left kidney" in the right one leaves no hole.
     """
-    for _, box, mask in masks(labels, single):
-        labels[box][strays(mask, margins[box])] = 0
+    for fallback in (seconds, np.broadcast_to(0, labels.shape)):
+        for _, box, mask in masks(labels, single):
+            stray = strays(mask, margins[box])
+            labels[box][stray], margins[box][stray] = fallback[box][stray], 0

@@ -67,8 +67,10 @@ class PreparedScan:
         present = np.flatnonzero(np.bincount(winners.ravel()))  # the others need not be resized
         return present[resize(logits[present], shape).argmax(0)] if len(present) > 1 else present
 
-    def margins(self, logits: np.ndarray) -> np.ndarray:
-        """By how much each pixel's class won, in eighths of a logit from 1, at the scan's own resolution."""
-        second, first = np.partition(logits, -2, axis=0)[-2:]
-        eighths = (1 + 8 * (first - second)).clip(max=255).astype(np.uint8)
-        return resize_labels(eighths, list(self.slicing.shape), self._spline)
+    def runners_up(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's second class, and the margin it lost by in eighths of a logit, at the scan's own resolution."""
+        ranks = np.argpartition(logits, -2, axis=0)[-2:]
+        second, first = np.take_along_axis(logits, ranks, axis=0)
+        margins = (1 + 8 * (first - second)).clip(max=255).astype(np.uint8)
+        shape = list(self.slicing.shape)
+        return resize_labels(ranks[0], shape, self._spline), resize_labels(margins, shape, self._spline)
