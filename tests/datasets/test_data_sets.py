@@ -134,8 +134,9 @@ def test_decathlon_folder_with_gaps_in_its_labels(tmp_path):
     run = train(data, tmp_path / "run", "--learning_rate", 2e-3, steps=80)
     classes = [tuple(entry.values()) for entry in model(run)["classes"]]
     assert classes == [(0, "background", False), (5, "%kidneys", False), (200, "$liver", True)]
-    warpseg("segment", run, data / "imagesTr/a.nii.gz", "-o", tmp_path / "masks")
-    assert np.unique(load(tmp_path / "masks/a.nii.gz")).tolist() == [0, 5, 200]
+    numbered = shutil.copy(data / "imagesTr/a.nii.gz", tmp_path / "case_0001.nii.gz")  # a case, not a channel
+    warpseg("segment", run, numbered, "-o", tmp_path / "masks")
+    assert np.unique(load(tmp_path / "masks/case_0001.nii.gz")).tolist() == [0, 5, 200]
 
 
 def test_a_labelled_time_series_trains_frame_by_frame(tmp_path):
@@ -153,10 +154,10 @@ def test_the_plan_adapts_to_size_and_plane(tmp_path):
         return *(v[..., 3:7].repeat(11, 0).repeat(12, 1) for v in (image, labels)), np.diag([-0.7, 0.7, 3, 1])
 
     plan = planned(make_data(tmp_path / "small", change=crop))[1]
-    assert (plan.preparation.planes, plan.patch) == (["sagittal"], [80, 112])
+    assert (plan.preparation.planes, plan.preparation.patch) == (["sagittal"], [80, 112])
     assert plan.preparation.spacing == pytest.approx(35 / 112, rel=0.01)
     plan = planned(make_data(tmp_path / "large", change=large))[1]
-    assert (plan.preparation.planes, plan.patch) == (["axial"], [112, 112])
+    assert (plan.preparation.planes, plan.preparation.patch) == (["axial"], [112, 112])
     assert 2 < plan.preparation.spacing < 3.3
 
 
@@ -168,7 +169,7 @@ def test_a_rare_organ_comes_up_as_often_as_a_common_one(tmp_path):
 
     split, plan = planned(make_data(tmp_path, change=change), 32)
     store = components.SliceStore(split.train, plan, tmp_path)
-    batch = next(iter(components.BalancedPatches(store, 400, 0, plan.patch, anywhere=0)))
+    batch = next(iter(components.BalancedPatches(store, 400, 0, plan.preparation.patch, anywhere=0)))
     assert batch["label"].amax((1, 2, 3)).bincount().tolist() == pytest.approx([0, 200, 200], abs=30)
 
 

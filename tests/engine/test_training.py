@@ -148,7 +148,6 @@ def test_components_are_replaced_in_json(data, tmp_path):
             "channels": [4] * 5,
             "strides": [2] * 4,
         },
-        "size_multiple": 16,
         "pretrained": False,
         "teacher": {"_target_": "warpseg.EMATeacher", "network": "@network"},
         "elastic": {"_target_": "warpseg.ConfidenceElastic"},

@@ -57,7 +57,9 @@ def test_another_orientation_is_the_same_volume(image, orientation):
 @given(images(), st.floats(0.1, 0.2))
 def test_labels_come_back_from_the_networks_grid(image, spacing):
     scan = volume(image.dataobj, image.affine)
-    prepared = PreparedScan(scan, Preparation([Channel([], None, True)], ["axial"], spacing / 2, None, "mm", 1))
+    prepared = PreparedScan(
+        scan, Preparation([Channel([], None, True)], ["axial"], spacing / 2, None, "mm", 1, [32, 32])
+    )
     logits = (prepared.labels(scan.voxels, slice(None)) == np.arange(4)[:, None, None]).astype(np.float32)
     restored = np.stack([np.broadcast_to(prepared.classes(one), prepared.slicing.shape) for one in logits])
     assert np.array_equal(prepared.slicing.join(restored[:, None]), scan.voxels)

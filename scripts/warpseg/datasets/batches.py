@@ -19,7 +19,7 @@ class ShuffledSlices:
     def __init__(self, store: SliceStore, batch_size: int, seed: int) -> None:
         self.store, self.batch_size, self.seed = store, batch_size, seed
         self.steps_per_epoch = len(store) / batch_size
-        self.work = batch_size * store.pixels / len(store)  # pixels through the network per step
+        self.work = batch_size * math.prod(store.shapes[0])  # pixels through the network per step
 
     def _slices(self, step: int) -> Iterator[Slice]:
         for position in range(step * self.batch_size, (step + 1) * self.batch_size):

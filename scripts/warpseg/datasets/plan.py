@@ -1,6 +1,5 @@
 """Classes, grid and scaling, chosen from the training cases alone."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -24,7 +23,6 @@ class Plan:
     ignore: int | None
     single_piece: list[int]
     preparation: Preparation
-    patch: list[int]
 
 
 def _channel(frames: list[Frame], index: int, window: list[float] | None, standardise: bool) -> Channel:
@@ -62,11 +60,9 @@ def plan_training(
     ct_window: list[float] | None = None,
     standardise: bool = True,
     keep_largest: bool = True,
-    size_multiple: int = 1,
 ) -> Plan:
     """With `whole_slices`, slices are stretched to `patch_size`; otherwise patches of that size are cut from them."""
     require(ct_window is None or (len(ct_window) == 2 and ct_window[0] < ct_window[1]), "ct_window is [low, high]")
-    require(patch_size % size_multiple == 0, f"patch_size must be a multiple of size_multiple, {size_multiple}")
     frames = split.train
     labels = sorted({label for frame in frames for label in frame.organs})
     strays = {label: np.mean([f.organs[label].stray_share for f in frames if label in f.organs]) for label in labels}
@@ -74,8 +70,7 @@ def plan_training(
     patch = [patch_size, patch_size]
     if spacing:
         typical = np.median([frame.slicing.shape * frame.slicing.spacing for frame in frames], axis=0) / spacing
-        step = math.lcm(8, size_multiple)
-        patch = [min(patch_size, step * math.ceil(max(32, side - 4) / step)) for side in typical]
+        patch = [min(patch_size, 16 * max(2, round(side / 16))) for side in typical]  # as other U-Nets need
     planes = [plane for plane, _ in Counter(frame.slicing.plane for frame in frames).most_common()]
     if frames[0].unit == "voxel":  # data that came without geometry says nothing of its plane
         planes += [plane for plane in PLANES if plane not in planes]
@@ -86,7 +81,7 @@ def plan_training(
         size=patch_size if whole_slices else None,
         unit=frames[0].unit,
         scan_spacing=float(np.median([frame.slicing.spacing for frame in frames])),
-        size_multiple=size_multiple,
+        patch=patch,
     )
     # A label that only validation cases have is a class too: it then shows as the miss that it is.
     every = sorted({label for frame in frames + split.val for label in frame.organs})
@@ -95,5 +90,4 @@ def plan_training(
         ignore=description.ignore,
         single_piece=[label for label in labels if keep_largest and strays[label] < _STRAYS],
         preparation=preparation,
-        patch=patch,
     )

@@ -31,7 +31,6 @@ class SliceStore:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._index: list[tuple[int, tuple[int, ...], np.ndarray]] = []
-        self.pixels = 0
         self.by_class: dict[int, list[int]] = {}  # the slices that show each class but the background
 
         class_of = np.full(max(*plan.labels, plan.ignore or 0) + 1, IGNORE, np.int16)
@@ -55,7 +54,10 @@ class SliceStore:
             self.by_class.setdefault(int(index), []).append(len(self))
         self._index.append((self._file.tell(), one.image.shape, one.spacing))
         self._file.write(one.image.astype(np.float32).tobytes() + one.label.tobytes())
-        self.pixels += one.label.size
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [shape[1:] for _, shape, _ in self._index]
 
     def __len__(self) -> int:
         return len(self._index)

@@ -55,7 +55,6 @@ _RULES = {
     "precision": _one_of(PRECISIONS),
     "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),
     "seed": _whole(0, 2**32 - 1),
-    "size_multiple": _whole(1, 2048),
     "trust": _FLAG,
     "val_fraction": _SHARE,
 }
@@ -80,10 +79,10 @@ def idle_ids(config: dict[str, Any]) -> set[str]:
     return config.keys() - reached
 
 
-def _misspelt_ids(parser: ConfigParser, packaged: tuple[str, ...]) -> Iterator[str]:
+def _misspelt_ids(parser: ConfigParser, packaged: str) -> Iterator[str]:
     """An id of the user's own is one that something refers to."""
     config = parser.get()
-    known = {id for name in packaged for id in read_json(SEGMENTATION / name)}
+    known = read_json(SEGMENTATION / packaged).keys()
     used = _references(config)
     for id in used - config.keys():
         yield f"@{id}: refers to nothing. {suggest(id, config)}"
@@ -112,8 +111,8 @@ def _bad_values(parser: ConfigParser) -> Iterator[str]:
             yield f"{id}: {value!r} is not allowed. It must be {wanted}."
 
 
-def check_settings(*packaged: str) -> None:
-    """`packaged` names the bundle's own config files that the workflow is built from."""
+def check_settings(packaged: str) -> None:
+    """`packaged` names the bundle's own config file that the workflow is built from."""
     parser = calling_workflow().parser
     config = parser.get()
     for id in _RULES:  # Fire leaves JSON's words as text

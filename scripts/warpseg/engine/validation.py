@@ -23,6 +23,12 @@ class Validator(Protocol):
     def __call__(self, network: nn.Module, share: float) -> float: ...
 
 
+def _held(rounds: int, done: int, steps: int) -> int:
+    """How many rounds are due by now. They thin out: early ones show soon whether the run works, whereas among
+    many late ones a few patients would pick by chance, and mostly weights that had not settled."""
+    return math.isqrt(rounds**2 * done // steps)
+
+
 class Validation:
     """Saves the weights that score best on the validation set, or the last ones if there is none.
 
@@ -53,7 +59,7 @@ class Validation:
     def cost(self, done: int, steps: int) -> float:
         """The time, in training steps, of the rounds that a run of `steps` has left."""
         rounds, share = self._rounds(steps)
-        return (rounds - done * rounds // steps) * share * self.validator.work * _FORWARD / self.step_work
+        return (rounds - _held(rounds, done, steps)) * share * self.validator.work * _FORWARD / self.step_work
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED | Events.TERMINATE, self._after_step)
@@ -61,7 +67,7 @@ class Validation:
     def _after_step(self, engine: Trainer) -> None:
         done, steps, name = self.schedule.done, self.schedule.steps, self.validator.name
         rounds, share = self._rounds(steps)
-        if self._ended or not done or done * rounds // steps == (done - 1) * rounds // steps:
+        if self._ended or not done or _held(rounds, done, steps) == _held(rounds, done - 1, steps):
             return
         self._ended, scores = self.schedule.finished, {}
         if share:

@@ -11,7 +11,9 @@ from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
 def list_scans(sources: Sequence[Path], output: Path, channels: int) -> dict[str, tuple[Path, ...]]:
     """Each mask's file name, with the file of its scan or a file per channel. Nothing may be lost by writing them."""
     paths = list({path.absolute(): path for source in sources for path in find_scans(source)}.values())
-    groups = group_channels(paths) if channels > 1 else [(scan_name(path), (path,)) for path in paths]
+    groups: list[tuple[str, tuple[Path, ...]]] = []
+    for case, files in group_channels(paths):  # numbered files are a case's channels only if the model takes so many
+        groups += [(case, files)] if len(files) == channels > 1 else [(scan_name(file), (file,)) for file in files]
     first: dict[str, Path] = {}
     refuse(
         [

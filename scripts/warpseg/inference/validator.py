@@ -1,10 +1,10 @@
 """Dice on the validation cases, during training."""
 
 import numpy as np
-from monai.inferers import Inferer
 from torch import nn
 
 from warpseg.datasets.store import IGNORE, SliceStore
+from warpseg.inference.inferer import SliceInferer
 
 
 class SliceDice:
@@ -12,9 +12,9 @@ class SliceDice:
 
     name = "val_dice"
 
-    def __init__(self, store: SliceStore, inferer: Inferer, classes: int) -> None:
+    def __init__(self, store: SliceStore, inferer: SliceInferer, classes: int) -> None:
         self.store, self.inferer, self.classes = store, inferer, classes
-        self.work = store.pixels
+        self.work = sum(map(inferer.work, store.shapes))
 
     def __call__(self, network: nn.Module, share: float) -> float:
         """Uses an evenly spread `share` of the slices."""

@@ -59,7 +59,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
 
 
 class Block(SwinTransformerBlock):
-    """Nothing attends to padding, so a model trained on patches meets nothing new in whole slices."""
+    """Nothing attends to padding, and a small map is one window, so the same weights fit any size."""
 
     def __init__(self, width: int, heads: int, shifted: bool, drop_path: float) -> None:
         super().__init__(width, (WINDOW, WINDOW), heads, window_size=WINDOW)

@@ -66,10 +66,10 @@ def print_survey(survey: Survey) -> None:
 def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
     _print_notes(survey)
     preparation = plan.preparation
-    grid = f"patches of {_size(plan.patch)} at {preparation.spacing} {preparation.unit}"
+    grid = f"patches of {_size(preparation.patch)} at {preparation.spacing} {preparation.unit}"
     validation = f"validating on {_count(split.val)}" if split.val else "no validation, so the last weights are kept"
     console.progress.print(
         f"Training on {_count(split.train)}; {validation}.\n"
         f"{len(plan.labels) - 1} labels; {preparation.planes[0]} slices; "
-        f"{grid if preparation.spacing else f'each resized to {_size(plan.patch)}'}."
+        f"{grid if preparation.spacing else f'each resized to {_size(preparation.patch)}'}."
     )

@@ -20,7 +20,6 @@ from warpseg.volumes.read import read_labels
 FILE = "scores.csv"
 MEASURES = ("dice", "hd95", "assd", "nsd")
 COLUMNS = ("case", "label", "name", *MEASURES, "unit")
-TOLERANCE = 2.0
 Row = dict[str, Any]
 
 
@@ -77,7 +76,7 @@ def _print_summary(rows: list[Row], tolerance: float) -> None:
 
 
 def score_masks(
-    predicted: Path, truth: Path, output: Path | None = None, tolerance: float = TOLERANCE, protocol: str = "default"
+    predicted: Path, truth: Path, output: Path | None, tolerance: float, protocol: str = "default"
 ) -> list[Row]:
     """Takes two files or two folders. Label names come from the dataset.json of the truth's data set."""
     if not 0 <= tolerance < np.inf:

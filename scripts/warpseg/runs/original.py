@@ -37,7 +37,9 @@ def import_checkpoint(checkpoint: Path, output: Path, trained_on: str) -> None:
     model = Model(
         labels=dict(enumerate(["background", *names])),
         single_piece=[],
-        preparation=Preparation([channel], planes, spacing=None, size=SIZE, unit="mm", scan_spacing=1.0),
+        preparation=Preparation(
+            [channel], planes, spacing=None, size=SIZE, unit="mm", scan_spacing=1.0, patch=[SIZE, SIZE]
+        ),
         network="warpseg.SwinUNet",
         arguments={"in_channels": 1, "out_channels": classes, "width": width, "heads": heads},
         training={"imported_from": checkpoint.name},

@@ -23,7 +23,7 @@ class Preparation:
     size: int | None  # Swin-Unet's way: every slice is stretched to this square
     unit: str
     scan_spacing: float  # of a typical training scan; assumed where the scan's unit is not the model's
-    size_multiple: int = 1  # the network takes only sizes that are multiples of this
+    patch: list[int]  # the rows and columns that the network sees at once
 
 
 class PreparedScan:
