@@ -13,7 +13,7 @@ from warpseg.errors import require
 class RandomIntensity:
     """Gamma and gain, each up to the given factor either way, and a smooth bias field of log-deviation `bias`."""
 
-    def __init__(self, gamma: float = 1.4, gain: float = 1.15, bias: float = 0.2) -> None:
+    def __init__(self, gamma: float = 1.8, gain: float = 1.3, bias: float = 0.3) -> None:
         require(min(gamma, gain) >= 1 and bias >= 0, "gamma and gain must be at least 1, and bias at least 0")
         self.gamma, self.gain, self.bias = gamma, gain, bias
 

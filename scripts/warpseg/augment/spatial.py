@@ -12,7 +12,7 @@ from warpseg.errors import require
 class RandomAffine:
     """Rotates and scales each slice, and cuts out its centre at `size`. It never mirrors."""
 
-    def __init__(self, size: list[int], degrees: float = 15.0, scale: float = 1.2) -> None:
+    def __init__(self, size: list[int], degrees: float = 20.0, scale: float = 1.3) -> None:
         require(degrees >= 0 and scale >= 1, "degrees must be at least 0, and scale at least 1")
         self.size, self.degrees, self.scale = list(size), degrees, scale
 
