@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from support import make_data, train, warpseg
+from support import EASY, make_data, train, warpseg
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -25,7 +25,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def run(tmp_path_factory, data):
     """A small CT model, trained far enough to find organs."""
-    return train(data, tmp_path_factory.mktemp("run"), "--learning_rate", "2e-3", steps=150)
+    return train(data, tmp_path_factory.mktemp("run"), *EASY, steps=250)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from warpseg.data_prep.phantoms import phantom
 from warpseg.cli.main import main
 
 TINY = ["--network_def#width", "12", "--network_def#heads", "[1,2,4,8]", "--pretrained", "false", "--patch_size", "48"]
+EASY = ["--learning_rate", "2e-3", "--intensity#_disabled_", "true"]  # so that a tiny network learns in seconds
 ORIENTATIONS = [
     np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
 ]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import warpseg as components
-from support import ORIENTATIONS, TINY, abdomen, load, make_data, model, save, table, train, warpseg, weights
+from support import EASY, ORIENTATIONS, TINY, abdomen, load, make_data, model, save, table, train, warpseg, weights
 from warpseg.datasets.description import read_description
 
 ORGANS = {"background": 0, "liver": 1, "right kidney": 2, "left kidney": 3, "spleen": 4}
@@ -131,7 +131,7 @@ def test_decathlon_folder_with_gaps_in_its_labels(tmp_path):
     (data / "images").rename(data / "imagesTr")
     (data / "labels").rename(data / "labelsTr")
     (data / "imagesTr/._a.nii.gz").write_text("stray")
-    run = train(data, tmp_path / "run", "--learning_rate", 2e-3, steps=80)
+    run = train(data, tmp_path / "run", *EASY, steps=120)
     classes = [tuple(entry.values()) for entry in model(run)["classes"]]
     assert classes == [(0, "background", False), (5, "%kidneys", False), (200, "$liver", True)]
     numbered = shutil.copy(data / "imagesTr/a.nii.gz", tmp_path / "case_0001.nii.gz")  # a case, not a channel

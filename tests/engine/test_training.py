@@ -17,7 +17,7 @@ def test_it_learns_and_keeps_the_best_validated_step(run):
     record = model(run)["training"]
     assert record["val_dice"] == pytest.approx(max(scores.values()), abs=1e-5)
     assert record["val_dice"] > 0.5
-    assert record["steps"] == 150
+    assert record["steps"] == 250
     assert sorted(record["train_cases"] + record["val_cases"]) == ["a", "b", "c", "d"]
 
 
