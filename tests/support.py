@@ -3,6 +3,9 @@
 import csv
 import functools
 import json
+import os
+import signal
+import threading
 from itertools import permutations, product
 
 import nibabel as nib
@@ -36,6 +39,24 @@ def warpseg(*words):
 def train(data, run, *settings, steps=3):
     warpseg("train", data, "-o", run, *TINY, "--max_steps", steps, *settings)
     return run
+
+
+def train_until_killed(*arguments, step, delay, **options):
+    """For a process of its own, which gets SIGKILL `delay` seconds after `step`, and before the next one ends."""
+    from warpseg import Trainer
+
+    real, timer = Trainer.step, threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))
+
+    def fatal(trainer, batch):
+        output = real(trainer, batch)
+        if trainer.state.iteration == step:
+            timer.start()
+        elif trainer.state.iteration > step:
+            timer.join()
+        return output
+
+    Trainer.step = fatal
+    train(*arguments, **options)
 
 
 @functools.cache

@@ -6,22 +6,41 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from warpseg.errors import InputError, refuse
 
 LEDGER = ".warpseg-written"
+PARTIAL = ".warpseg-*.partial"
 
 
 def _entry(name: str, content: bytes) -> str:
-    return hashlib.sha256(os.fsencode(name) + b"\0" + content).hexdigest()
+    digest = hashlib.sha256(os.fsencode(name) + b"\0")
+    digest.update(content)
+    return digest.hexdigest()
 
 
 def _as_text(cell: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `target` only once it is whole, and on the disk."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(PARTIAL.replace("*", uuid.uuid4().hex))
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class OutputFolder:
@@ -57,17 +76,10 @@ class OutputFolder:
 
     def write(self, name: str, content: bytes) -> Path:
         self.claim([name])
-        target = self.path / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(content)
-            with (self.path / LEDGER).open("a") as ledger:
-                print(_entry(name, content), file=ledger)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-        return target
+        with replacing(self.path / name) as file, (self.path / LEDGER).open("a") as ledger:
+            file.write(content)
+            print(_entry(name, content), file=ledger)
+        return self.path / name
 
     def write_json(self, name: str, content: Any) -> Path:
         return self.write(name, (json.dumps(content, indent=2, default=str) + "\n").encode())

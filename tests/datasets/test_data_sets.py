@@ -169,7 +169,7 @@ def test_a_rare_organ_comes_up_as_often_as_a_common_one(tmp_path):
 
     split, plan = planned(make_data(tmp_path, change=change), 32)
     store = components.SliceStore(split.train, plan, tmp_path)
-    batch = next(iter(components.BalancedPatches(store, 400, 0, plan.preparation.patch, anywhere=0)))
+    batch = components.BalancedPatches(store, 400, 0, plan.preparation.patch, anywhere=0)(0)
     assert batch["label"].amax((1, 2, 3)).bincount().tolist() == pytest.approx([0, 200, 200], abs=30)
 
 

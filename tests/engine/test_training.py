@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from support import TINY, load, model, table, train, warpseg, weights
-from warpseg import InputError, RunFolder, Schedule, Trainer
+from warpseg import Schedule, Trainer
 from warpseg.cli.workflows import run_workflow, take_overrides
 
 
@@ -168,13 +168,6 @@ def test_a_fault_in_an_overlay_names_the_file(data, tmp_path, refused):
     (tmp_path / "mine.json").write_text('{"_comment": "mine", "batch_sise": 2}', encoding="utf-8-sig")
     command = ["train", data, "-o", tmp_path / "run", "--config", tmp_path / "mine.json"]
     refused(*command, saying=["mine.json: batch_sise", "'batch_size'"])
-
-
-def test_two_trainings_never_share_a_folder(tmp_path):
-    first, second = RunFolder(tmp_path), RunFolder(tmp_path)
-    first.write("history.csv", b"first")
-    with pytest.raises(InputError, match="another training"):
-        second.write("models/model.pt", b"second")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from timm.models.swin_transformer import SwinTransformerBlock
 
 from warpseg import InputError, SwinUNet, load_pretrained
 from warpseg.networks.block import Block
-from warpseg.networks.hardware import autocast
+from warpseg.networks.hardware import autocast, for_inference
+from warpseg.networks.int8 import Int8Linear, in_int8
 from warpseg.networks.swin_unet import Expand, Head
 from warpseg.networks.weights import convert, read_weights
 
@@ -54,10 +55,13 @@ def test_a_cut_off_window_acts_like_a_small_map(shifted, start):
 
 def test_folded_head_equals_its_three_layers():
     torch.manual_seed(0)
-    head, x = Head(12, 5), torch.randn(2, 3, 4, 12)
+    head, x = Head(12, 5), torch.randn(2, 3, 4, 12, requires_grad=True)
     for parameter in head.norm.parameters():
         torch.nn.init.normal_(parameter)
-    torch.testing.assert_close(head(x), head.classify(Expand.forward(head, x)).permute(0, 3, 1, 2))
+    folded, plain = head(x), head.classify(Expand.forward(head, x)).permute(0, 3, 1, 2)
+    torch.testing.assert_close(folded, plain)
+    ours, theirs = (torch.autograd.grad(one.sin().mean(), [x, *head.parameters()]) for one in (folded, plain))
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_splitting_a_batch_changes_nothing(monkeypatch):
@@ -65,6 +69,41 @@ def test_splitting_a_batch_changes_nothing(monkeypatch):
     whole = network(images)
     monkeypatch.setattr("warpseg.networks.swin_unet.CACHED_VALUES", 1)
     torch.testing.assert_close(network(images), whole, atol=1e-4, rtol=0)
+
+
+def gradients(network, logits):
+    torch.manual_seed(0)
+    return torch.autograd.grad(logits().sum(0).square().mean(), list(network.parameters()))
+
+
+def test_computing_activations_again_changes_no_gradient(monkeypatch):
+    network, images = SwinUNet(1, 3, **SMALL, drop_path=0.4), torch.rand(5, 1, 40, 40)
+    kept = gradients(network, lambda: torch.cat([network(part) for part in images.split([2, 1, 2])]))
+    monkeypatch.setattr("warpseg.networks.swin_unet.KEPT_PIXELS", 2 * 40 * 40)
+    torch.testing.assert_close(gradients(network, lambda: network(images)), kept)
+
+
+def test_int8_stays_close_and_leaves_the_original_alone():
+    torch.manual_seed(0)
+    network, images = SwinUNet(1, 3, **SMALL).eval(), torch.rand(2, 1, 40, 40)
+    for parameter in network.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    with torch.no_grad():
+        exact, copy = network(images), for_inference(network, torch.device("cpu"), "fp32")
+        assert torch.equal(copy(images), exact)
+        if not torch.cpu.get_capabilities().get("avx2"):
+            pytest.skip("int8 is for x86 CPUs")
+        assert 0 < (in_int8(network)(images) - exact).std() < 0.05 * exact.std()
+        assert torch.equal(network(images), exact)
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 is for x86 CPUs")
+@pytest.mark.parametrize("value", [-3.0, 0.0, 1e4, torch.nan])
+def test_int8_sums_do_not_saturate(value):
+    linear, x = torch.nn.Linear(512, 16), torch.full((4, 512), value)
+    torch.nn.init.ones_(linear.weight)
+    with torch.no_grad():
+        torch.testing.assert_close(Int8Linear(linear)(x), linear(x), rtol=1e-3, atol=1e-5, equal_nan=True)
 
 
 def test_starts_as_plain_upsampling():
@@ -83,6 +122,18 @@ def test_pretrained_encoder_gives_timms_features_and_is_mirrored(tmp_path):
     assert torch.equal(network.decode[1][0].mlp.fc1.weight, swin.layers[1].blocks[0].mlp.fc1.weight)
     with pytest.raises(InputError, match="no weight that fits"):
         load_pretrained(SwinUNet(1, 3, 24, SMALL["heads"]), str(tmp_path / "swin.safetensors"))
+
+
+def test_a_shallower_network_takes_the_first_levels(tmp_path):
+    swin = timm.models.SwinTransformer(embed_dim=12, depths=(2, 2, 2, 2), num_heads=SMALL["heads"]).eval()
+    safetensors.torch.save_file(swin.state_dict(), tmp_path / "swin.safetensors")
+    network = SwinUNet(1, 3, 12, SMALL["heads"][:3], light_decoder=True)
+    load_pretrained(network, str(tmp_path / "swin.safetensors")).eval()
+    features, image = [], torch.rand(1, 1, 224, 224)
+    network.encode[-1].register_forward_hook(lambda module, inputs, output: features.append(output))
+    network(image)
+    expected = swin.layers[:3](swin.patch_embed(image.repeat(1, 3, 1, 1)))
+    torch.testing.assert_close(features[0], expected, atol=1e-4, rtol=0)
 
 
 def test_never_falls_back_to_random_weights(monkeypatch):

@@ -18,7 +18,7 @@ from warpseg.volumes.pieces import keep_largest
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.preparation import Preparation, PreparedScan
 from warpseg.volumes.read import read_labels, read_volume
-from warpseg.volumes.resize import resize, resize_labels
+from warpseg.volumes.resize import resize, resize_labels, resize_votes
 from warpseg.volumes.volume import Volume, header_for
 
 
@@ -57,12 +57,18 @@ def test_another_orientation_is_the_same_volume(image, orientation):
 @given(images(), st.floats(0.1, 0.2))
 def test_labels_come_back_from_the_networks_grid(image, spacing):
     scan = volume(image.dataobj, image.affine)
-    prepared = PreparedScan(
-        scan, Preparation([Channel([], None, True)], ["axial"], spacing / 2, None, "mm", 1, [32, 32])
-    )
-    logits = (prepared.labels(scan.voxels, slice(None)) == np.arange(4)[:, None, None]).astype(np.float32)
-    restored = np.stack([np.broadcast_to(prepared.classes(one), prepared.slicing.shape) for one in logits])
-    assert np.array_equal(prepared.slicing.join(restored[:, None]), scan.voxels)
+    prepared = PreparedScan(scan, Preparation([Channel([], None, True)], ["axial"], spacing / 2, "mm", 1, [32, 32]))
+    labels = prepared.labels(scan.voxels, slice(None))[:, 0]
+    assert np.array_equal(prepared.restore(labels, np.ones(labels.shape)), scan.voxels)
+
+
+@given(st.tuples(*[st.integers(1, 12)] * 2), st.tuples(*[st.integers(12, 50)] * 2), st.integers(2, 5))
+def test_votes_equal_interpolated_logits_when_the_losers_tie(old, new, classes):
+    random = np.random.default_rng(0)
+    labels, margins = random.integers(classes, size=old), random.uniform(0.1, 9, old)
+    logits = torch.from_numpy((labels == np.arange(classes)[:, None, None]) * margins)
+    expected = torch.nn.functional.interpolate(logits[None], new, mode="bilinear")[0].argmax(0)
+    assert np.array_equal(resize_votes(labels, margins, new), expected)
 
 
 @given(st.tuples(*[st.integers(4, 40)] * 4))

@@ -5,10 +5,12 @@ import inspect
 import torch
 from ignite.engine import Engine, Events
 from timm.utils import ModelEmaV3
-from torch import nn
+from torch import Tensor, nn
 
 from warpseg.datasets.batches import Batch
-from warpseg.networks.hardware import autocast
+from warpseg.networks.hardware import autocast, for_inference
+
+_WORTH_A_COPY = 200_000  # pixels in a batch
 
 
 def wants_teacher(*parts: object) -> bool:
@@ -32,6 +34,13 @@ class EMATeacher:
         self.student, self.precision = network, precision
         self.average = ModelEmaV3(network, decay=momentum) if needed else None
 
+    def state_dict(self) -> dict[str, Tensor]:
+        return {} if self.average is None else self.average.state_dict()
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        if self.average is not None:
+            self.average.load_state_dict(state)
+
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self.update)
 
@@ -43,6 +52,9 @@ class EMATeacher:
     def __call__(self, batch: Batch) -> Batch:
         if self.average is None or batch.get("warming_up"):
             return batch
-        with autocast(batch["image"].device, self.precision):
-            logits = self.average(batch["image"]).float()
+        image, network = batch["image"], self.average.module
+        if image[:, 0].numel() >= _WORTH_A_COPY:
+            network = for_inference(network, image.device, self.precision)
+        with autocast(image.device, self.precision):
+            logits = network(image).float()
         return batch | {"teacher_logits": logits, "confidence": logits.softmax(1).amax(1, keepdim=True)}

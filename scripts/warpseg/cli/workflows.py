@@ -1,9 +1,12 @@
 """Starting the bundle's workflows with overlays and overrides."""
 
 import ast
+import gc
+import importlib
 import json
 import logging
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -78,6 +81,17 @@ def _top_id(key: str) -> str:
     return re.split("#|:", key.removeprefix("+"))[0]
 
 
+def _import_engine() -> None:
+    """The garbage collector would spend a third of the time on modules, which never become garbage."""
+    if "monai" not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module("warpseg.engine.settings")
+        finally:
+            gc.freeze()
+            gc.enable()
+
+
 def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> None:
     from monai.bundle import ConfigWorkflow
 
@@ -106,6 +120,7 @@ def run_workflow(
     """Runs the packaged config `name` under its overlays, then the user's overrides, then what the command gives."""
     refuse([f"{id}: is set by the command's own arguments. Leave it out." for id in overrides if id in given])
     layers = [read_overlay(overlay) for overlay in overlays]
+    _import_engine()
     try:
         _run(name, [*layers, overrides, given], overrides)
     except InputError as error:

@@ -1,6 +1,5 @@
 """Training batches. Each depends on the seed and the step alone."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -26,10 +25,9 @@ class ShuffledSlices:
             epoch, index = divmod(position, len(self.store))
             yield self.store[np.random.default_rng([self.seed, epoch]).permutation(len(self.store))[index]]
 
-    def __iter__(self) -> Iterator[Batch]:
-        for step in itertools.count():
-            image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*self._slices(step), strict=True))
-            yield {"image": image, "label": label.long(), "spacing": spacing.float()}
+    def __call__(self, step: int) -> Batch:
+        image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*self._slices(step), strict=True))
+        return {"image": image, "label": label.long(), "spacing": spacing.float()}
 
 
 class BalancedPatches(ShuffledSlices):

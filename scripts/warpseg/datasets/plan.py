@@ -78,7 +78,6 @@ def plan_training(
         channels=[_channel(frames, index, ct_window, standardise) for index in range(len(frames[0].modalities))],
         planes=planes,
         spacing=spacing,
-        size=patch_size if whole_slices else None,
         unit=frames[0].unit,
         scan_spacing=float(np.median([frame.slicing.spacing for frame in frames])),
         patch=patch,

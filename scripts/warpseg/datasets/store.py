@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from warpseg.datasets.cases import Case
 from warpseg.datasets.parallel import for_each
@@ -32,6 +33,7 @@ class SliceStore:
         weakref.finalize(self, self._file.close)
         self._index: list[tuple[int, tuple[int, ...], np.ndarray]] = []
         self.by_class: dict[int, list[int]] = {}  # the slices that show each class but the background
+        self.checksums: dict[str, int] = {}  # of each case as prepared
 
         class_of = np.full(max(*plan.labels, plan.ignore or 0) + 1, IGNORE, np.int16)
         class_of[list(plan.labels)] = range(len(plan.labels))
@@ -45,15 +47,18 @@ class SliceStore:
                     slices += [Slice(*pair, prepared.spacing) for pair in pairs if (pair[1] != IGNORE).any()]
             return slices
 
-        for slices in for_each(prepare, list(dict.fromkeys(frame.case for frame in frames)), "Preparing"):
+        cases = list(dict.fromkeys(frame.case for frame in frames))
+        for case, slices in zip(cases, for_each(prepare, cases, "Preparing"), strict=True):
             for one in slices:
-                self._append(one)
+                self._append(case.name, one)
 
-    def _append(self, one: Slice) -> None:
+    def _append(self, case: str, one: Slice) -> None:
         for index in np.unique(one.label[one.label > 0]):
             self.by_class.setdefault(int(index), []).append(len(self))
         self._index.append((self._file.tell(), one.image.shape, one.spacing))
-        self._file.write(one.image.astype(np.float32).tobytes() + one.label.tobytes())
+        content = one.image.astype(np.float32).tobytes() + one.label.tobytes()
+        self._file.write(content)
+        self.checksums[case] = isal_zlib.crc32(content, self.checksums.get(case, 0))
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:

@@ -1,5 +1,6 @@
 """history.csv, with a row per step."""
 
+import json
 import time
 from typing import Any
 
@@ -18,6 +19,12 @@ class History:
         self.folder, self.defaults = folder, defaults
         self._rows: list[dict[str, Any]] = []
         self._started = self._saved = time.time()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": json.dumps(self._rows), "seconds": time.time() - self._started}  # torch unpickles rows slowly
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._rows, self._started = json.loads(state["rows"]), time.time() - state["seconds"]
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._record)

@@ -4,6 +4,7 @@ import bisect
 import copy
 import statistics
 import time
+from typing import Any
 
 from ignite.engine import Events
 
@@ -31,6 +32,13 @@ class Pacer:
         self._last = 0.0
         self._refitted = False
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds_left": self._deadline - time.time(), "times": self._times}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._times, self._last = state["times"], time.time()
+        self._deadline = self._last + state["seconds_left"]
+
     def attach(self, engine: Trainer) -> None:
         if self.max_minutes:
             engine.add_event_handler(Events.STARTED, self._rehearse)
@@ -43,15 +51,17 @@ class Pacer:
         return done + bisect.bisect(longer, room, key=lambda steps: steps - done + self.validation.cost(done, steps))
 
     def _rehearse(self, engine: Trainer) -> None:
+        if self.schedule.done:  # resumed
+            return
         parts = (engine.network, engine.optimizer)
         states = [copy.deepcopy(part.state_dict()) for part in parts]
         for group in engine.optimizer.param_groups:
             group["lr"] = 0.0
         self.schedule.done = self.schedule.limit  # past the warm-up, so that the teacher is timed too
-        batches, times = iter(engine.data_loader), list[float]()
+        times: list[float] = []
         while (len(times) < 2 or sum(times) < min(10, self._seconds / 75)) and time.time() < self._deadline:
             start = time.time()
-            engine.step(next(batches))
+            engine.step(engine.batches(len(times)))
             times.append(time.time() - start)
         self.schedule.done = 0
         for part, state in zip(parts, states, strict=True):

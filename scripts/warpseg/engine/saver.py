@@ -10,7 +10,7 @@ from torch import Tensor
 from warpseg.datasets.plan import Plan
 from warpseg.datasets.split import Split
 from warpseg.engine.schedule import Schedule
-from warpseg.engine.workflow import calling_workflow
+from warpseg.engine.workflow import calling_workflow, merged_config
 from warpseg.errors import InputError
 from warpseg.runs.folder import RunFolder
 from warpseg.runs.model import Model
@@ -37,10 +37,10 @@ class RunSaver:
             ) from error
         self.folder, self.schedule = folder, schedule
         self.model = Model(plan.labels, plan.single_piece, plan.preparation, name, arguments, cases)
-        self.config = {id: value for id, value in parser.get().items() if id != parser.meta_key}
+        self.config = merged_config()
         self.config["dataset_dir"] = parser.get_parsed_content("survey").folder.absolute()
         self.config["started"] = "$warpseg.command_start()"
 
-    def __call__(self, weights: Mapping[str, Tensor] | None, record: dict[str, Any]) -> None:
+    def __call__(self, weights: Mapping[str, Tensor], record: dict[str, Any]) -> None:
         budget = {"max_steps": self.schedule.steps, "max_epochs": None, "max_minutes": None}
         self.folder.save(replace(self.model, training=record | self.model.training), weights, self.config | budget)

@@ -53,6 +53,12 @@ class Schedule:
     def finished(self) -> bool:
         return self.done >= self.steps
 
+    def state_dict(self) -> dict[str, int]:
+        return {"done": self.done, "steps": self.steps}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.done, self.steps = state["done"], state["steps"]
+
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
         engine.add_event_handler(Events.TERMINATE, self._end_here)

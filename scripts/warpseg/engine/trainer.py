@@ -1,7 +1,8 @@
 """The one trainer: batch → augmenters → objectives → named loss terms, summed."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Trainer(SupervisedTrainer):
         device: torch.device,
         network: nn.Module,
         optimizer: torch.optim.Optimizer,
-        batches: Iterable[Batch],
+        batches: Callable[[int], Batch],
         schedule: Schedule,
         augmenters: Sequence[Callable[[Batch], Batch]],
         objectives: Sequence[Objective],
@@ -37,23 +38,38 @@ class Trainer(SupervisedTrainer):
         seed: int = 0,
     ) -> None:
         epoch_length = math.ceil(schedule.steps_per_epoch)
+        # MONAI gives None for a component that is `_disabled_`.
+        self.augmenters, self.objectives = list(filter(None, augmenters)), list(filter(None, objectives))
+        self.handlers = [schedule, *filter(None, handlers)]
         super().__init__(
             device,
             math.ceil(schedule.limit / epoch_length),
-            batches,
+            (batches(schedule.done) for _ in itertools.count()),
             network,
             optimizer,
             loss_function=self._terms,
             epoch_length=epoch_length,
-            train_handlers=[schedule, *filter(None, handlers)],
+            train_handlers=self.handlers,
             decollate=False,
         )
-        # MONAI gives None for a component that is `_disabled_`.
-        self.augmenters, self.objectives = list(filter(None, augmenters)), list(filter(None, objectives))
-        self.schedule = schedule
+        self.batches, self.schedule = batches, schedule
         self.precision, self.max_gradient_norm, self.seed = precision, max_gradient_norm, seed
         self.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.terminate() if schedule.finished else None)
         self.add_event_handler(Events.EXCEPTION_RAISED, self._raise)  # last, so that every handler can tidy up
+
+    def _stateful(self) -> list[Any]:
+        parts = [self.network, self.optimizer, *self.handlers, *self.augmenters, *self.objectives]
+        return [part for part in {id(part): part for part in parts}.values() if hasattr(part, "state_dict")]
+
+    def snapshot(self) -> list[Any]:
+        """All that later steps depend on. It shares its tensors with the parts."""
+        return [part.state_dict() for part in self._stateful()]
+
+    def restore(self, snapshot: list[Any]) -> None:
+        for part, state in zip(self._stateful(), snapshot, strict=True):
+            part.load_state_dict(state)
+        self.state.iteration = self.schedule.done
+        self.state.epoch = self.schedule.done // self.state.epoch_length
 
     def _raise(self, error: BaseException) -> None:
         raise error

@@ -1,5 +1,6 @@
 """When to validate, and which weights to keep."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -41,11 +42,18 @@ class Validation:
         validator: Validator,
         schedule: Schedule,
         step_work: float,
-        save: Callable[[Mapping[str, Tensor] | None, dict[str, Any]], None],
+        save: Callable[[Mapping[str, Tensor], dict[str, Any]], None],
     ) -> None:
         self.validator, self.schedule, self.step_work, self.save = validator, schedule, step_work, save
         self._record: dict[str, Any] = {}
+        self._best: Mapping[str, Tensor] = {}
         self._ended = False
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"record": self._record, "best": self._best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._record, self._best = state["record"], state["best"]
 
     def _rounds(self, steps: int) -> tuple[int, float]:
         """How many there are, and the share of the set in each."""
@@ -76,6 +84,8 @@ class Validation:
         is_best = scores.get(name, math.inf) >= self._record.get(name, -math.inf)
         if is_best:
             self._record = {"kept_step": done} | scores
+            # Kept to the end: after a kill, the folder may hold the weights of a round that is not repeated exactly.
+            self._best = copy.deepcopy(engine.network.state_dict()) if share else {}
         if is_best or self.schedule.finished:
             record = self._record | {"steps": done, "finished": self.schedule.finished}
-            self.save(engine.network.state_dict() if is_best else None, record)
+            self.save(self._best or engine.network.state_dict(), record)

@@ -21,6 +21,11 @@ def calling_workflow() -> ConfigWorkflow:
     raise RuntimeError("This component works only in a bundle config that a ConfigWorkflow runs.")
 
 
+def merged_config() -> dict[str, Any]:
+    parser = calling_workflow().parser
+    return {id: value for id, value in parser.get().items() if id != parser.meta_key}
+
+
 def bundle_root() -> Path:
     return calling_workflow().config_root_path.absolute().parent
 

@@ -44,21 +44,19 @@ class Segmenter:
                 f"{' and '.join(self.model.preparation.planes)} ones. Expect a rough mask."
             )
         numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
-        labels = np.empty((prepared.slicing.count, *prepared.slicing.shape), numbers.dtype)
-        seconds, margins = np.empty_like(labels), np.empty(labels.shape, np.uint8)
+        labels, seconds = np.empty((2, prepared.slicing.count, *prepared.shape), numbers.dtype)
+        margins = np.empty(labels.shape, np.float16)
         for slab in prepared.slabs():
-            for index, logits in enumerate(self.inferer(prepared.images(slab), self.network).numpy(), slab.start):
-                labels[index] = numbers[prepared.classes(logits)]
-                if self.model.single_piece:
-                    second, margins[index] = prepared.runners_up(logits)
-                    seconds[index] = numbers[second]
-        if self.model.single_piece:
-            keep_largest(labels, self.model.single_piece, seconds, margins)
-        return prepared.slicing.join(labels[:, None])
+            logits, classes = self.inferer(prepared.images(slab), self.network).topk(2, dim=1)
+            labels[slab], seconds[slab] = numbers[classes.numpy()].swapaxes(0, 1)
+            margins[slab] = (logits[:, 0] - logits[:, 1]).half()
+        keep_largest(labels, self.model.single_piece, seconds, margins)
+        return prepared.restore(labels, margins)
 
     def __call__(self, scan: Volume) -> np.ndarray:
         """The labels on the scan's own grid: x, y, z, frames."""
-        return np.concatenate([self._segment_frame(frame) for frame in self._frames(scan)], axis=3)
+        masks = [self._segment_frame(frame) for frame in self._frames(scan)]
+        return np.concatenate(masks, axis=3) if len(masks) > 1 else masks[0]
 
     def write_masks(self, scans: Mapping[str, tuple[Path, ...]], output: Path) -> None:
         """A bad scan does not cost the others their masks: its fault is raised at the end."""

@@ -19,7 +19,7 @@ class Windows(NamedTuple):
     gather: Tensor  # the token in each slot of each window
     scatter: Tensor  # the slot of each token
     offsets: Tensor  # slots, slots: rows of the bias table
-    mask: Tensor  # windows, 1, slots, slots
+    mask: Tensor | None  # windows, 1, slots, slots; None if all of a window may attend
 
 
 def _line(length: int, shifted: bool) -> Tensor:
@@ -48,14 +48,14 @@ def windows(height: int, width: int, shifted: bool, device: torch.device) -> Win
     neighbours = (dy == slot_dy) & (dx == slot_dx)  # false for tokens that only the roll brought together
     mask = torch.where(neighbours & real[:, None], 0.0, APART)[:, None]
     offsets = (slot_dy + WINDOW - 1) * (2 * WINDOW - 1) + slot_dx + WINDOW - 1
-    return Windows(gather.to(device), scatter.to(device), offsets.to(device), mask.to(device))
+    return Windows(gather.to(device), scatter.to(device), offsets.to(device), mask.to(device) if mask.any() else None)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-    """q, k and v are (B, windows·heads, slots, C), and the bias has no B."""
+    """q, k and v are (B·windows, heads, slots, C)."""
     if q.is_cpu and bias.requires_grad:  # the CPU's fused kernel cannot train a bias, and torch's fallback is slow
         return torch.add(bias, q @ k.mT, alpha=q.shape[-1] ** -0.5).softmax(-1) @ v
-    return F.scaled_dot_product_attention(q, k, v, bias[None])
+    return F.scaled_dot_product_attention(q, k, v, bias)
 
 
 class Block(SwinTransformerBlock):
@@ -67,13 +67,14 @@ class Block(SwinTransformerBlock):
 
     def _attn(self, x: Tensor) -> Tensor:
         layout = windows(x.shape[1], x.shape[2], self.shifted, x.device)
-        sizes = {"w": len(layout.mask), "h": self.attn.num_heads}
-        qkv = self.attn.qkv(x).flatten(1, 2).index_select(1, layout.gather)
-        q, k, v = rearrange(qkv, "b (w n) (three h c) -> three b (w h) n c", three=3, **sizes)
+        qkv = self.attn.qkv(x.flatten(1, 2).index_select(1, layout.gather))
+        sizes = {"n": len(layout.offsets), "h": self.attn.num_heads}
+        q, k, v = rearrange(qkv, "b (w n) (three h c) -> (b w) n three h c", three=3, **sizes).unbind(2)
         bias = F.embedding(layout.offsets, self.attn.relative_position_bias_table).permute(2, 0, 1).contiguous()
-        mixed = _attend(q, k, v, (bias + layout.mask).flatten(0, 1).to(q.dtype))
-        tokens = rearrange(mixed, "b (w h) n c -> b (w n) (h c)", **sizes).index_select(1, layout.scatter)
-        return self.attn.proj(tokens).view(x.shape)
+        bias = bias[None] if layout.mask is None else (bias + layout.mask.expand(len(x), -1, -1, -1, -1)).flatten(0, 1)
+        mixed = _attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), bias.to(q.dtype))
+        slots = rearrange(mixed, "(b w) h n c -> b (w n) (h c)", w=len(layout.gather) // sizes["n"])
+        return self.attn.proj(slots.index_select(1, layout.scatter)).view(x.shape)
 
     def _residual(self, x: Tensor, branch: Callable[[Tensor], Tensor]) -> Tensor:
         """Drop path that does not compute what it drops."""

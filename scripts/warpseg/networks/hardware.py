@@ -4,8 +4,11 @@ import ctypes
 import platform
 
 import torch
+from torch import nn
 
 from warpseg.errors import InputError
+from warpseg.networks.int8 import in_int8
+from warpseg.networks.swin_unet import SwinUNet
 
 PRECISIONS = ("auto", "fp32", "bf16")
 
@@ -13,10 +16,11 @@ PRECISIONS = ("auto", "fp32", "bf16")
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and every step then pays for their page faults again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        trim_threshold, mmap_threshold, largest_fast_bin = -1, -3, 1  # from malloc.h
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 128 << 20)
         libc.mallopt(trim_threshold, -1)  # never
+        libc.mallopt(largest_fast_bin, 0)  # their crumbs keep freed tensors from merging
 
 
 def open_device(name: str) -> torch.device:
@@ -29,10 +33,19 @@ def open_device(name: str) -> torch.device:
     return device
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    """`auto` takes bf16 only where there are instructions for it: emulated, it is slower than float32."""
+def _has_bf16(device: torch.device) -> bool:
+    """Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16" or (precision == "auto" and native))
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    enabled = precision == "bf16" or (precision == "auto" and _has_bf16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def for_inference(network: nn.Module, device: torch.device, precision: str) -> nn.Module:
+    """Under `auto`, a Swin-UNet on a CPU with AVX2 and no bf16 becomes an int8 copy of its present weights."""
+    suits = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") and not _has_bf16(device)
+    return in_int8(network) if precision == "auto" and suits and isinstance(network, SwinUNet) else network

@@ -9,22 +9,29 @@ from einops import rearrange
 from timm.layers import PatchEmbed
 from timm.models.swin_transformer import PatchMerging
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from warpseg.errors import require
 from warpseg.networks.block import Block
 
 PATCH = 4
 CACHED_VALUES = 400_000  # the size of a map whose block still works within a CPU's cache
+KEPT_PIXELS = 8 * 224**2  # about 1.5 GB of activations
 
 
 def _chunks(x: Tensor) -> Sequence[Tensor]:
     return x.split(max(1, CACHED_VALUES // x[0].numel())) if x.is_cpu else [x]
 
 
+def _smooth(maps: Tensor) -> Tensor:
+    """Spares the network learning that the tokens of an expansion are neighbours."""
+    return F.avg_pool2d(maps, 3, 1, 1, count_include_pad=False)
+
+
 class Stage(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        blocks = super().forward
-        return torch.cat([blocks(chunk) for chunk in _chunks(x)])
+        blocks, chunks = super().forward, _chunks(x)
+        return torch.cat([blocks(chunk) for chunk in chunks]) if len(chunks) > 1 else blocks(x)
 
 
 class Expand(nn.Module):
@@ -44,6 +51,23 @@ class Expand(nn.Module):
         weight[1:] = weight[0]
 
 
+class _SquaredLengths(torch.autograd.Function):
+    """|Wₚx|² for tokens x (N, C) and matrices W (P, C, C). The products, P times the size of x, are not kept."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrices: Tensor) -> Tensor:
+        products = F.linear(x, matrices.flatten(0, 1)).view(len(x), len(matrices), -1)
+        ctx.save_for_backward(x.to(products.dtype), matrices)
+        return torch.linalg.vector_norm(products, dim=-1).float().square()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, matrices = ctx.saved_tensors
+        weighted = (2 * gradient.to(x.dtype)[..., None] * x[:, None]).flatten(1)  # N, P·C
+        grams = (matrices.mT @ matrices).flatten(0, 1).to(x.dtype)
+        return weighted @ grams, matrices @ (weighted.T @ x).view_as(matrices).to(matrices.dtype)
+
+
 class Head(Expand):
     """The last expansion, its norm and the classifier, folded so that no full-size feature map is normalised."""
 
@@ -56,11 +80,8 @@ class Head(Expand):
         weight = self.expand.weight.view(PATCH**2, width, width)
         centred = weight - weight.mean(1, keepdim=True)
         folded = (self.classify.weight * self.norm.weight) @ centred  # sub-pixels, classes, C
-        lengths = [
-            torch.linalg.vector_norm(F.linear(chunk, centred.flatten(0, 1)).unflatten(-1, (-1, width)), dim=-1)
-            for chunk in _chunks(x)
-        ]
-        scale = (torch.cat(lengths).float().square() / width + self.norm.eps).rsqrt()  # B, h, w, sub-pixels
+        squares = torch.cat([_SquaredLengths.apply(chunk.flatten(0, 2), centred) for chunk in _chunks(x)])
+        scale = (squares / width + self.norm.eps).rsqrt().unflatten(0, x.shape[:3])  # B, h, w, sub-pixels
         logits = F.linear(x, folded.transpose(0, 1).flatten(0, 1)).unflatten(-1, (-1, PATCH**2))
         logits = logits * scale[..., None, :] + (self.classify.weight @ self.norm.bias)[:, None]
         return rearrange(logits, "b h w k (p q) -> b k (h p) (w q)", p=PATCH)
@@ -72,6 +93,12 @@ class SwinUNet(nn.Module):
     The defaults are the published shape. With `plain_start`, every expansion starts as plain upsampling and
     every join as a sum. The pretrained decoder blocks then get the kind of features that they know, and the
     first steps go to finding organs and not to undoing a random mixing.
+
+    There is a level for each of `heads`. A `light_decoder` has one block a level instead of two, and makes up
+    for it: it takes each skip after the encoder's blocks instead of before, and smooths what it expands.
+
+    With `spare_memory`, a CPU keeps the activations of only part of a large batch, and computes the others again
+    for the backward pass. The loss still sees the whole batch at once, as pooled Dice must.
     """
 
     def __init__(
@@ -82,16 +109,18 @@ class SwinUNet(nn.Module):
         heads: Sequence[int] = (3, 6, 12, 24),
         drop_path: float = 0.2,
         plain_start: bool = True,
+        light_decoder: bool = False,
+        spare_memory: bool = True,
     ) -> None:
         super().__init__()
         require(0 <= drop_path < 1, "drop_path must be from 0 to below 1")
         widths = [width << level for level in range(len(heads))]
         rates = torch.linspace(0, drop_path, 2 * len(heads), device="cpu").tolist()
 
-        def stage(level: int) -> Stage:
-            return Stage(*(Block(widths[level], heads[level], bool(i), rates[2 * level + i]) for i in range(2)))
+        def stage(level: int, blocks: int = 2) -> Stage:
+            return Stage(*(Block(widths[level], heads[level], bool(i), rates[2 * level + i]) for i in range(blocks)))
 
-        self.in_channels = in_channels
+        self.in_channels, self.light_decoder, self.spare_memory = in_channels, light_decoder, spare_memory
         # The original repeats a grey image to three channels, and its weights have that shape.
         colours = 3 if in_channels == 1 else in_channels
         self.embed = PatchEmbed(None, PATCH, colours, width, nn.LayerNorm, output_fmt="NHWC", dynamic_img_pad=True)
@@ -100,7 +129,7 @@ class SwinUNet(nn.Module):
         self.bottom_norm = nn.LayerNorm(widths[-1])
         self.expand = nn.ModuleList(Expand(2 * c, c, 2) for c in widths[:-1])
         self.join = nn.ModuleList(nn.Linear(2 * c, c) for c in widths[:-1])
-        self.decode = nn.ModuleList(stage(level) for level in range(len(widths) - 1))
+        self.decode = nn.ModuleList(stage(level, 1 if light_decoder else 2) for level in range(len(widths) - 1))
         self.top_norm = nn.LayerNorm(width)
         self.head = Head(width, out_channels)
 
@@ -117,16 +146,27 @@ class SwinUNet(nn.Module):
                 join.weight.data = torch.cat([torch.eye(c) / 2, torch.eye(c)], 1)
 
     def forward(self, image: Tensor) -> Tensor:
+        kept = max(1, KEPT_PIXELS // image[0, 0].numel())
+        if not (self.spare_memory and image.is_cpu and torch.is_grad_enabled() and len(image) > kept):
+            return self._logits(image)
+        again = [checkpoint(self._logits, part, use_reentrant=False) for part in image[:-kept].split(kept)]
+        return torch.cat([*again, self._logits(image[-kept:])])  # last in, so the backward pass frees it first
+
+    def _logits(self, image: Tensor) -> Tensor:
         x = self.embed(image.expand(-1, 3, -1, -1) if self.in_channels == 1 else image)  # B, H/4, W/4, C
         skips = []
         for encode, merge in zip(self.encode, self.merge, strict=False):
-            skips.append(x)
-            x = merge(encode(x))
+            encoded = encode(x)
+            skips.append(encoded if self.light_decoder else x)
+            x = merge(encoded)
         x = self.bottom_norm(self.encode[-1](x))
         for level, skip in reversed(list(enumerate(skips))):
             x = self.expand[level](x)[:, : skip.shape[1], : skip.shape[2]]
+            if self.light_decoder:
+                x = _smooth(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
             x = self.decode[level](self.join[level](torch.cat([x, skip], -1)))
-        return self.head(self.top_norm(x))[..., : image.shape[2], : image.shape[3]]
+        logits = self.head(self.top_norm(x))[..., : image.shape[2], : image.shape[3]]
+        return _smooth(logits) if self.light_decoder else logits
 
 
 def parameter_groups(network: nn.Module, fresh_factor: float = 1.0) -> list[dict[str, Any]]:

@@ -86,8 +86,9 @@ def load_pretrained(network: nn.Module, source: bool | str) -> nn.Module:
         # Channels of a scan are not colours: each gets an equal share of the grey filter.
         grey = adapt_input_conv(1, weights["embed.proj.weight"])
         weights["embed.proj.weight"] = grey.repeat(1, network.in_channels, 1, 1) / network.in_channels
+    parts = ("embed.", "encode.", "merge.", "decode.", *["bottom_norm."] * (len(network.encode) == 4))  # Swin's levels
     for name, value in state.items():
-        if name.startswith(("embed.", "encode.", "merge.", "bottom_norm.", "decode.")):
+        if name.startswith(parts):
             given = weights.get(name.replace("decode.", "encode."))
             if given is None or given.shape != value.shape:
                 raise InputError(

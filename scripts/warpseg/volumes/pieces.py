@@ -34,7 +34,11 @@ def keep_largest(labels: np.ndarray, single: Collection[int], seconds: np.ndarra
     Voxels count by the network's margin, or a large doubtful blob would win over the organ itself. The other
     pieces go to the network's second choice, so a patch of "left kidney" in the right one leaves no hole.
     """
+    pending = set(single)
     for fallback in (seconds, np.broadcast_to(0, labels.shape)):
-        for _, box, mask in masks(labels, single):
+        grown: set[int] = set()
+        for _, box, mask in masks(labels, pending):
             stray = strays(mask, margins[box])
             labels[box][stray], margins[box][stray] = fallback[box][stray], 0
+            grown.update(np.unique(labels[box][stray]))
+        pending &= grown

@@ -7,7 +7,7 @@ import numpy as np
 from warpseg.errors import InputError
 from warpseg.volumes.intensity import Channel, sample
 from warpseg.volumes.planes import Slicing
-from warpseg.volumes.resize import resize, resize_labels
+from warpseg.volumes.resize import resize, resize_labels, resize_votes
 from warpseg.volumes.volume import Volume
 
 MAX_SIDE = 4096  # pixels of a prepared slice
@@ -19,8 +19,7 @@ class Preparation:
 
     channels: list[Channel]
     planes: list[str]  # those of the training scans, the commonest first
-    spacing: float | None  # of the pixels that the network sees; null if `size` is given
-    size: int | None  # Swin-Unet's way: every slice is stretched to this square
+    spacing: float | None  # of the pixels that the network sees; null stretches each slice to `patch`
     unit: str
     scan_spacing: float  # of a typical training scan; assumed where the scan's unit is not the model's
     patch: list[int]  # the rows and columns that the network sees at once
@@ -32,14 +31,14 @@ class PreparedScan:
     def __init__(self, scan: Volume, preparation: Preparation) -> None:
         self.slicing = Slicing(scan, preparation.planes)
         self._slices = self.slicing.cut(scan.voxels)
-        self._spline = preparation.size is not None
+        self._spline = preparation.spacing is None
         values = sample(self.slicing.turn(scan.voxels))
         scalings = [channel.scaling(own) for channel, own in zip(preparation.channels, values, strict=True)]
         self._scaling = np.array(scalings, np.float32).T[..., None, None]
 
         spacing = self.slicing.spacing if scan.unit == preparation.unit else preparation.scan_spacing
         extent = self.slicing.shape * spacing
-        self.shape = [preparation.size or max(1, round(side / preparation.spacing)) for side in extent]
+        self.shape = preparation.patch if self._spline else [max(1, round(s / preparation.spacing)) for s in extent]
         self.spacing: np.ndarray = extent / self.shape
         if max(self.shape) > MAX_SIDE:
             raise InputError(
@@ -59,18 +58,10 @@ class PreparedScan:
         """A label map that lies on the scan's grid, on the network's."""
         return resize_labels(self.slicing.cut(voxels)[slab], self.shape, self._spline)
 
-    def classes(self, logits: np.ndarray) -> np.ndarray:
-        """One slice's logits to its classes at the scan's own resolution."""
-        shape, winners = list(self.slicing.shape), logits.argmax(0)
-        if self._spline:
-            return resize_labels(winners, shape, spline=True)
-        present = np.flatnonzero(np.bincount(winners.ravel()))  # the others need not be resized
-        return present[resize(logits[present], shape).argmax(0)] if len(present) > 1 else present
-
-    def runners_up(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's second class, and the margin it lost by in eighths of a logit, at the scan's own resolution."""
-        ranks = np.argpartition(logits, -2, axis=0)[-2:]
-        second, first = np.take_along_axis(logits, ranks, axis=0)
-        margins = (1 + 8 * (first - second)).clip(max=255).astype(np.uint8)
+    def restore(self, labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """All slices' labels, and the margins that they won by, to a mask on the scan's own grid."""
         shape = list(self.slicing.shape)
-        return resize_labels(ranks[0], shape, self._spline), resize_labels(margins, shape, self._spline)
+        slices = np.empty((len(labels), 1, *shape), labels.dtype)
+        for index, (one, margin) in enumerate(zip(labels, margins, strict=True)):
+            slices[index] = resize_labels(one, shape, spline=True) if self._spline else resize_votes(one, margin, shape)
+        return self.slicing.join(slices)

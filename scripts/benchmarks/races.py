@@ -1,0 +1,94 @@
+"""Dice on the test patients for a given time. Each run's row is kept, so these continue where they stopped."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench import PEERS, Bench, Row, warpseg
+from steps import BATCH, ROOMY, yardstick_pace
+from warpseg.runs.folder import CHECKPOINT
+from warpseg.runs.model import WEIGHTS
+
+_SOONER = 3  # the factor by which the default is to beat DynUNet
+
+
+def _data(bench: Bench, name: str) -> Path:
+    """A folder with train/ and test/, and val/ if the data set has one."""
+    if name == "chaos_mr":
+        return bench.data / name
+    if not (bench.scratch / name).exists():
+        warpseg("prepare", name, bench.data / name, "-o", bench.scratch / name)
+    return bench.scratch / name
+
+
+def _score(data: Path, masks: Path) -> Row:
+    summary = warpseg("score", masks, data / "test/labels", "-o", masks).output
+    _, _, dice, hd95, *_ = summary.splitlines()[-1].split()
+    return {"dice": float(dice), "hd95": float(hd95)}
+
+
+def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Path], Row]) -> Row:
+    """`work(data, folder)` trains, and writes the test masks to folder/masks."""
+    folder = bench.kept / f"{name} {arm} {seed}".replace(",", "").replace(" ", "-")
+    if not (result := folder / "result.json").exists():
+        data = _data(bench, name)
+        row = {"data": name, "arm": arm, "seed": seed} | work(data, folder)
+        result.write_text(json.dumps(row | _score(data, folder / "masks") | {"hardware": bench.hardware}))
+    return json.loads(result.read_text())
+
+
+def _segment(data: Path, run: Path) -> Row:
+    warpseg("segment", run, data / "test/images", "-o", run / "masks")
+    return {"steps": json.loads((run / "model.json").read_text())["training"]["steps"]}
+
+
+def _timed(bench: Bench, name: str, arm: str, seed: int, minutes: float, *settings: object) -> Row:
+    def work(data: Path, run: Path) -> Row:
+        shutil.rmtree(run, ignore_errors=True)  # a continued run would report only its last part's time
+        common = ["--max_minutes", minutes, "--seed", seed, "--device", bench.device]
+        return {"seconds": warpseg("train", data, "-o", run, *common, *settings).seconds} | _segment(data, run)
+
+    return _race(bench, name, f"{arm}, {minutes:.3g} min", seed, work)
+
+
+def ten_minutes(bench: Bench) -> Iterator[Row]:
+    for seed in bench.seeds:
+        for name in ("chaos_mr", "acdc"):
+            yield _timed(bench, name, "default", seed, 10)
+
+
+def dynunet(bench: Bench) -> Iterator[Row]:
+    for seed in bench.seeds:
+        for name in ("chaos_mr", "acdc"):
+            yield _timed(bench, name, "DynUNet", seed, 10, "--config", PEERS / "dynunet.json")
+            yield _timed(bench, name, "default", seed, 10 / _SOONER)
+
+
+def nnunet(bench: Bench) -> Iterator[Row]:
+    for seed in bench.seeds:
+        yield _timed(bench, "chaos_mr", "default", seed, 10)
+        for batch in ("planned", "2"):
+
+            def work(data: Path, folder: Path, seed: int = seed, batch: str = batch) -> Row:
+                shutil.rmtree(folder, ignore_errors=True)
+                output = bench.peer("train_nnunet.py", data, folder, 600, batch, seed, bench.device).output
+                return json.loads(output.splitlines()[-1])
+
+            yield _race(bench, "chaos_mr", f"nnU-Net, batch {batch}", seed, work)
+
+
+def published(bench: Bench) -> Iterator[Row]:
+    """All 150 epochs, which take hours on a CPU. Their seconds are those that the yardstick would need."""
+
+    def work(data: Path, run: Path) -> Row:
+        if not (run / WEIGHTS).exists() or (run / CHECKPOINT).exists():
+            warpseg("train", data, "-o", run, "--config", "published", "--device", bench.device, *ROOMY)
+        warpseg("segment", run, data / "test/images", "-o", run / "fp32", "--precision", "fp32")
+        return _segment(data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
+
+    reference = _race(bench, "chaos_mr", "published", 0, work)
+    yield reference | {"seconds": reference["steps"] * BATCH * yardstick_pace(bench)}
+    for seed in bench.seeds:
+        for minutes in (10 / _SOONER, 10):
+            yield _timed(bench, "chaos_mr", "default", seed, minutes)

@@ -1,0 +1,77 @@
+"""Runs the benchmarks one after another, and writes a table for each to DIR. Keep the machine otherwise idle.
+
+DATA holds chaos_mr/, acdc/ and btcv_labels/. YARDSTICK is a plain implementation of the published procedures.
+docs/performance.md describes both. The long runs are kept in DIR, so the same command continues them.
+"""
+
+import argparse
+import csv
+import tempfile
+from pathlib import Path
+
+import torch
+
+import commands
+import races
+import scoring
+import segmenting
+import steps
+from bench import Bench, Row
+from warpseg.console import print_table
+
+BENCHMARKS = {
+    "commands": commands.measure,
+    "scoring": scoring.measure,
+    "segmenting": segmenting.measure,
+    "steps": steps.measure,
+    "ten_minutes": races.ten_minutes,
+    "dynunet": races.dynunet,
+    "nnunet": races.nnunet,
+    "published": races.published,
+}
+_INSTRUCTIONS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon")
+
+
+def _hardware(device: str) -> str:
+    gpu = [torch.cuda.get_device_name()] if device == "cuda" else []
+    instructions = filter(torch.cpu.get_capabilities().get, _INSTRUCTIONS)
+    return " ".join([f"{torch.get_num_threads()} threads", *instructions, *gpu])
+
+
+def _write(file: Path, rows: list[Row]) -> list[str]:
+    columns = list({column: None for row in rows for column in row})
+    with file.open("w", encoding="utf-8", newline="") as text:
+        table = csv.DictWriter(text, columns, lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows)
+    return columns
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("yardstick", type=Path, metavar="YARDSTICK")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", required=True)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_args()
+    for path in (args.data, args.yardstick):
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+    args.output.mkdir(parents=True, exist_ok=True)
+    hardware = _hardware(args.device)
+    for name in args.only:
+        print(f"\n{name}", flush=True)
+        rows: list[Row] = []
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(args.data, args.yardstick, args.output, Path(scratch), args.device, args.seeds, hardware)
+            for row in BENCHMARKS[name](bench):
+                rounded = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in row.items()}
+                rows.append(rounded | {"hardware": row.get("hardware", hardware)})
+                columns = _write(args.output / f"{name}.csv", rows)
+        print_table(columns, ([row.get(column, "") for column in columns] for row in rows))
+
+
+if __name__ == "__main__":
+    main()
