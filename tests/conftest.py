@@ -45,5 +45,6 @@ def refused(tmp_path, capsys):
         for part in saying:
             assert str(part) in errors
         assert snapshot() == before
+        return errors
 
     return check

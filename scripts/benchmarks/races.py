@@ -7,8 +7,7 @@ from pathlib import Path
 
 from bench import PEERS, Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
-from warpseg.runs.folder import CHECKPOINT
-from warpseg.runs.model import WEIGHTS
+from warpseg.runs.model import CHECKPOINT, WEIGHTS
 
 _SOONER = 3  # the factor by which the default is to beat DynUNet
 
@@ -30,7 +29,7 @@ def _score(data: Path, masks: Path) -> Row:
 
 def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Path], Row]) -> Row:
     """`work(data, folder)` trains, and writes the test masks to folder/masks."""
-    folder = bench.kept / f"{name} {arm} {seed}".replace(",", "").replace(" ", "-")
+    folder = bench.kept / f"{name} {arm} {seed} {bench.device}".replace(",", "").replace(" ", "-")
     if not (result := folder / "result.json").exists():
         data = _data(bench, name)
         row = {"data": name, "arm": arm, "seed": seed} | work(data, folder)

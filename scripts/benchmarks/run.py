@@ -1,7 +1,8 @@
 """Runs the benchmarks one after another, and writes a table for each to DIR. Keep the machine otherwise idle.
 
 DATA holds chaos_mr/, acdc/ and btcv_labels/. YARDSTICK is a plain implementation of the published procedures.
-docs/performance.md describes both. The long runs are kept in DIR, so the same command continues them.
+docs/performance.md describes both. The long runs are kept in DIR, so the same command continues them; after a
+change to the code, use a new DIR.
 """
 
 import argparse

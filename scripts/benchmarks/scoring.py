@@ -1,12 +1,12 @@
 """Scoring a 13-organ case of 512×512×140, as whole commands. The prediction is the truth, bent by a few voxels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from bench import PEERS, Bench, Row, against, python, warpseg
+from bench import PEERS, Bench, Row, Timed, against, python, warpseg
 from inputs import enlarged
 
 
@@ -21,11 +21,13 @@ def measure(bench: Bench) -> Iterator[Row]:
     for file, labels in zip(files, (predicted, truth), strict=True):
         nib.save(enlarged(labels, source.affine, (512, 512, 140)), file)
 
-    ours = float(np.median([warpseg("score", *files).seconds for _ in range(3)]))
-    bench.peer("score_surface_distance.py", *files)  # makes the environment, and compiles its imports
+    def best(run: Callable[..., Timed], script: object) -> float:
+        return min(run(script, *files).seconds for _ in range(2))  # the first also fills the disk's cache
+
+    ours = best(warpseg, "score")
     for peer, theirs in {
-        "MedPy": python(bench.yardstick, "score", *files),
-        "MONAI": python(PEERS / "score_monai.py", *files),
-        "surface-distance": bench.peer("score_surface_distance.py", *files),
+        "MONAI": best(python, PEERS / "score_monai.py"),
+        "surface-distance": best(bench.peer, "score_surface_distance.py"),
+        "MedPy": python(bench.yardstick, "score", *files).seconds,  # minutes
     }.items():
-        yield against("13 organs, 512×512×140", ours, peer, theirs.seconds)
+        yield against("13 organs, 512×512×140", ours, peer, theirs)

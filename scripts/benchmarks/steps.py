@@ -25,6 +25,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     stop, last = bench.scratch / "stop.json", f"Events.ITERATION_COMPLETED(once={5 if bench.device == 'cpu' else 60})"
     handler = f"$@trainer.add_event_handler(ignite.engine.{last}, @trainer.terminate)"
     stop.write_text(json.dumps({"+imports": ["$import ignite"], "+initialize": [handler]}))
+    paces = {}
     for work, data, settings, theirs in [
         ("guided, fp32", few, (*GUIDED, "--precision", "fp32"), guided),
         ("guided, fp32, memory not spared", few, (*GUIDED, "--precision", "fp32", *ROOMY), guided),
@@ -36,5 +37,6 @@ def measure(bench: Bench) -> Iterator[Row]:
         whole = warpseg("train", data, "-o", run, *common, *settings)
         with (run / "history.csv").open() as history:
             ends = [float(row["seconds"]) for row in csv.DictReader(history)]
-        pace = float(np.mean(np.diff(ends))) / BATCH  # the first step warms up
-        yield against(work, pace, "yardstick", theirs, gigabytes=whole.gigabytes)
+        paces[work] = float(np.mean(np.diff(ends))) / BATCH  # the first step warms up
+        yield against(work, paces[work], "yardstick", theirs, gigabytes=whole.gigabytes)
+    yield against("plain", paces["plain"], "guided", paces["guided"])

@@ -7,8 +7,9 @@ import signal
 
 import pytest
 import torch
+from ignite.engine import Events
 
-from support import TINY, abdomen, load, model, save, table, train, train_until_killed, weights
+from support import TINY, abdomen, load, model, save, table, train, train_until_killed, warpseg, weights
 from warpseg import RunFolder, Trainer
 
 GUIDED = ["--config", "hard", "--conf_tau", 0.2]
@@ -96,11 +97,36 @@ def test_other_settings_or_data_are_refused_by_name(data, tmp_path, stop, refuse
     command = ["train", data, "-o", run, *TINY, *GUIDED, "--max_steps", STEPS]
     refused(*command, "--optimizer#weight_decay", 0, saying=["optimizer#weight_decay: is 0, but 0.01"])
     refused("import", "any.pth", "-o", run, saying=["unfinished run"])
+    save(data / "images/e.nii.gz", *abdomen(9)[::2]), save(data / "labels/e.nii.gz", *abdomen(9)[1:])
+    assert "has changed" not in refused(*command, saying=["e: is not among the"])
+    for file in data.glob("*/e.nii.gz"):
+        file.unlink()
     case = model(run)["training"]["val_cases"][0]
     labels = load(data / f"labels/{case}.nii.gz")
     labels[20:24, 20:24, 5] = 4
     save(data / f"labels/{case}.nii.gz", labels, abdomen(0)[2])
     refused(*command, saying=[f"{case}: has changed among the validation cases"])
+
+
+def test_the_budget_chosen_at_the_start_holds_on_another_device(data, tmp_path, monkeypatch):
+    def interrupt(_, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED(once=12), lambda: signal.raise_signal(signal.SIGINT))
+
+    command = ["train", data, "-o", tmp_path, *TINY, "--device", "cpu"]
+    monkeypatch.setattr("warpseg.engine.progress.ProgressBar.attach", interrupt)
+    monkeypatch.setattr("warpseg.engine.schedule._DEFAULT_STEPS", {"cpu": (30, 30)})
+    with pytest.raises(SystemExit, match="130"):
+        warpseg(*command)
+    monkeypatch.setattr("warpseg.engine.schedule._DEFAULT_STEPS", {"cpu": (5, 5)})
+    warpseg(*command)
+    assert len(table(tmp_path / "history.csv")) == 30
+
+
+def test_an_unfinished_run_says_so_when_it_segments(data, tmp_path, stop, refused, capsys):
+    scan = [data / "images/a.nii.gz", "-o", tmp_path / "masks"]
+    refused("segment", stop(data, tmp_path / "early", "--val_fraction", 0), *scan, saying=["no model yet"])
+    warpseg("segment", stop(data, tmp_path / "late"), *scan)
+    assert "the run is unfinished" in capsys.readouterr().err
 
 
 def test_a_second_training_is_refused(data, tmp_path, refused):

@@ -14,7 +14,7 @@ from support import ORIENTATIONS, save
 from warpseg import InputError
 from warpseg.volumes.intensity import Channel
 from warpseg.volumes.nifti import encode_nifti
-from warpseg.volumes.pieces import keep_largest
+from warpseg.volumes.pieces import centred_patch, keep_largest
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.preparation import Preparation, PreparedScan
 from warpseg.volumes.read import read_labels, read_volume
@@ -123,6 +123,15 @@ def test_a_stray_goes_to_its_second_choice_only_if_that_joins_the_organ():
     labels = np.array([[[1, 1, 0, 2, 1, 2, 2, 0, 1]]], np.uint8)
     keep_largest(labels, [1, 2], np.where(labels == 1, 2, 1), np.ones_like(labels))
     assert labels.ravel().tolist() == [1, 1, 0, 2, 2, 2, 2, 0, 0]
+
+
+def test_the_second_look_is_centred_on_the_labels_and_stays_inside():
+    labels = np.zeros((9, 40, 30), np.uint8)
+    assert centred_patch(labels, [16, 16]) is None
+    labels[3, 18, 27], labels[5, 25, 29] = 1, 2
+    assert centred_patch(labels, [16, 16]) == np.s_[2:7, 14:30, 14:30]
+    assert centred_patch(labels, [16, 32]) == np.s_[2:7, 14:30, 0:32]
+    assert centred_patch(labels, [40, 32]) is None
 
 
 def test_labels_saved_as_scaled_integers_are_whole_again(tmp_path):

@@ -1,7 +1,9 @@
 """train_nnunet.py DATA DIR SECONDS BATCH SEED DEVICE: nnU-Net 2-D on DATA/train, and masks of DATA/test in DIR/masks.
 
-Its learning rate decays over SECONDS instead of over 1,000 epochs. In its favour, it trains on every case and never
-validates, and neither its planning nor its preprocessing counts. BATCH is a number, or "planned".
+Its learning rate decays over SECONDS instead of over 1,000 epochs. BATCH is a number, or "planned".
+In its favour, it trains on every case, never validates and never mirrors (left and right organs differ), and neither
+its planning nor its preprocessing counts. Against it, it gets no post-processing, which it would choose by
+cross-validation, and on a CPU it uses float32 alone. Its loader's processes are not seeded.
 """
 
 import json
@@ -41,7 +43,7 @@ def main(data: Path, folder: Path, seconds: float, batch: str, seed: int, device
     planning.preprocess([1], plans, ("2d",), (2,))
 
     torch.manual_seed(seed)
-    trainer = get_trainer_from_args("1", "2d", "all", device=device)
+    trainer = get_trainer_from_args("1", "2d", "all", "nnUNetTrainerNoMirroring", device=device)
     if batch != "planned":
         trainer.configuration_manager.configuration["batch_size"] = int(batch)
     trainer.on_train_start()

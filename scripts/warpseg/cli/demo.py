@@ -10,6 +10,7 @@ from warpseg import console
 from warpseg.cli.workflows import run_workflow
 from warpseg.outputs import OutputFolder
 from warpseg.report.overlay import draw_overlays
+from warpseg.runs.model import CHECKPOINT
 from warpseg.volumes.find import find_scans
 
 BUDGET = {"max_steps": 300, "max_minutes": 2.75}
@@ -19,7 +20,8 @@ PICTURE = "overlay.png"
 def run_demo(output: Path | None, overrides: dict[str, Any], overlays: list[str]) -> None:
     started = time.time()
     folders = (Path("warpseg-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
-    folder = OutputFolder(output or next(path for path in folders if not path.exists()))
+    unfinished = Path("run", CHECKPOINT)
+    folder = OutputFolder(output or next(path for path in folders if not path.exists() or (path / unfinished).exists()))
     folder.claim([PICTURE])
     data, run, masks = (folder.path / name for name in ("data", "run", "masks"))
 

@@ -87,7 +87,9 @@ class Checkpoints:
         changed = list(_differences(settings, self.settings))
         for id, then, now in changed:
             yield f"{id}: is {json.dumps(now)}, but {json.dumps(then)} in {run}. Give the same, {remedy}"
-        for id, then, now in () if changed else _differences(data, self.data):  # settings shape the data too
+        # Other settings or other cases change how every case is prepared, so those alone are named.
+        cases = [] if changed else list(_differences(data, self.data))
+        for id, then, now in [case for case in cases if None in case] or cases:
             side, _, case = id.partition("#")
             change = "is not among" if then is None else "is missing from" if now is None else "has changed among"
             yield f"{case}: {change} the {side} of {run}. Give the same data, {remedy}"
@@ -119,6 +121,8 @@ class Checkpoints:
     def _finish(self) -> None:
         self.folder.checkpoint.unlink()
         self._held.close()
+        if self._signal:
+            raise _stop(self._signal)
 
     def _fail(self, error: BaseException) -> None:
         if self._running and isinstance(error, InputError) and not self.folder.has_weights:

@@ -54,10 +54,10 @@ class Schedule:
         return self.done >= self.steps
 
     def state_dict(self) -> dict[str, int]:
-        return {"done": self.done, "steps": self.steps}
+        return {"done": self.done, "steps": self.steps, "limit": self.limit}  # the last may go by the device
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        self.done, self.steps = state["done"], state["steps"]
+        self.done, self.steps, self.limit = state["done"], state["steps"], state["limit"]
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)

@@ -70,6 +70,7 @@ class Trainer(SupervisedTrainer):
             part.load_state_dict(state)
         self.state.iteration = self.schedule.done
         self.state.epoch = self.schedule.done // self.state.epoch_length
+        self.state.max_epochs = math.ceil(self.schedule.limit / self.state.epoch_length)
 
     def _raise(self, error: BaseException) -> None:
         raise error
@@ -107,7 +108,7 @@ class Trainer(SupervisedTrainer):
         if not batch["image"].isfinite().all():
             cause = "The augmented images are not finite: check the augmenters' settings."
         elif self.state.iteration > 1:
-            cause = "The weights have diverged: lower --learning_rate, or try --precision fp32."
+            cause = "The weights have diverged: start a new run with a lower --learning_rate or --precision fp32."
         else:
             cause = "No step has been taken yet: check the loss's settings and the pretrained weights."
         raise InputError(f"Training stopped at step {max(1, self.state.iteration)}: {', '.join(broken)}. {cause}")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import torch
 from monai.inferers import Inferer
 from torch import nn
 
@@ -13,7 +14,7 @@ from warpseg.outputs import OutputFolder
 from warpseg.runs.model import Model
 from warpseg.volumes.intensity import sample
 from warpseg.volumes.nifti import encode_nifti
-from warpseg.volumes.pieces import keep_largest
+from warpseg.volumes.pieces import centred_patch, keep_largest
 from warpseg.volumes.preparation import PreparedScan
 from warpseg.volumes.read import read_scan
 from warpseg.volumes.volume import UNORIENTED, Volume
@@ -44,14 +45,27 @@ class Segmenter:
                 f"{' and '.join(self.model.preparation.planes)} ones. Expect a rough mask."
             )
         numbers = np.array(list(self.model.labels), np.min_scalar_type(max(self.model.labels)))
-        labels, seconds = np.empty((2, prepared.slicing.count, *prepared.shape), numbers.dtype)
-        margins = np.empty(labels.shape, np.float16)
-        for slab in prepared.slabs():
-            logits, classes = self.inferer(prepared.images(slab), self.network).topk(2, dim=1)
-            labels[slab], seconds[slab] = numbers[classes.numpy()].swapaxes(0, 1)
-            margins[slab] = (logits[:, 0] - logits[:, 1]).half()
-        keep_largest(labels, self.model.single_piece, seconds, margins)
-        return prepared.restore(labels, margins)
+        single = np.flatnonzero(np.isin(numbers, self.model.single_piece)).tolist()
+        classes, seconds = np.zeros((2, prepared.slicing.count, *prepared.shape), numbers.dtype)
+        margins = np.zeros(classes.shape, np.float16)
+
+        def look(slices: slice, rows: slice, columns: slice) -> None:
+            """What an earlier look found counts too, by its margin."""
+            for slab in prepared.slabs(slices):
+                part = slab, rows, columns
+                logits = self.inferer(prepared.images(slab)[..., rows, columns], self.network)
+                earlier, votes = (torch.tensor(one[part][:, None], dtype=torch.float32) for one in (classes, margins))
+                best, ranked = logits.scatter_add(1, earlier.long(), votes).topk(2, dim=1)
+                classes[part], seconds[part], margins[part] = ranked[:, 0], ranked[:, 1], best[:, 0] - best[:, 1]
+            keep_largest(classes, single, seconds, margins)
+
+        look(*np.s_[:, :, :])
+        # Training centres its patches on the organs, whereas the first look's seams may have cut through them.
+        if centred := centred_patch(classes, self.model.preparation.patch):
+            look(*centred)
+        for one in classes:  # all at once, the index would take eight bytes a pixel
+            one[:] = numbers[one]
+        return prepared.restore(classes, margins)
 
     def __call__(self, scan: Volume) -> np.ndarray:
         """The labels on the scan's own grid: x, y, z, frames."""
@@ -61,6 +75,9 @@ class Segmenter:
     def write_masks(self, scans: Mapping[str, tuple[Path, ...]], output: Path) -> None:
         """A bad scan does not cost the others their masks: its fault is raised at the end."""
         folder, faults = OutputFolder(output), []
+        if self.model.training.get("finished") is False:
+            step = self.model.training.get("kept_step")
+            console.progress.print(f"Note: the run is unfinished. These are its weights of step {step}.")
         for name in console.track(scans, "Segmenting"):
             try:
                 scan = read_scan(scans[name])

@@ -12,9 +12,8 @@ from filelock import FileLock, Timeout
 from warpseg.errors import InputError
 from warpseg.outputs import OutputFolder
 from warpseg.resources import SEGMENTATION
-from warpseg.runs.model import DESCRIPTION, WEIGHTS, Model
+from warpseg.runs.model import CHECKPOINT, DESCRIPTION, WEIGHTS, Model
 
-CHECKPOINT = ".warpseg-checkpoint"  # there for as long as the run is unfinished
 HISTORY = "history.csv"
 TRAINING_CONFIG = "configs/train.json"
 _LOCK = ".warpseg-lock"

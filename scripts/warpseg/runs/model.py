@@ -15,6 +15,7 @@ from warpseg.volumes.preparation import Preparation
 
 FORMAT = 1
 DESCRIPTION = "model.json"
+CHECKPOINT = "unfinished.pt"
 WEIGHTS = "models/model.pt"
 _KNOWN_NETWORKS = ("warpseg.", "monai.networks.nets.", "timm.models.")
 
@@ -26,7 +27,7 @@ class Model:
     preparation: Preparation
     network: str
     arguments: dict[str, Any]
-    training: dict[str, Any] = field(default_factory=dict)  # a record for people; nothing depends on it
+    training: dict[str, Any] = field(default_factory=dict)  # a record for people; no result depends on it
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -43,6 +44,8 @@ class Model:
 
 def read_model(run: Path) -> Model:
     file = run / DESCRIPTION
+    if not file.is_file() and (run / CHECKPOINT).exists():
+        raise InputError(f"{run}: is unfinished, and has saved no model yet. Repeat its `train` command to continue.")
     if not file.is_file():
         raise InputError(f"{run}: is not a run, as it has no {DESCRIPTION}. Give the folder that `train -o` wrote.")
     content = read_json(file)
@@ -56,7 +59,7 @@ def read_model(run: Path) -> Model:
             preparation=Preparation(**preparation | {"channels": [Channel(**c) for c in preparation["channels"]]}),
             network=str(content["network"]["name"]),
             arguments=content["network"]["arguments"],
-            training=content["training"],
+            training=dict(content["training"]),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file}: is damaged ({error!r}). Copy the run again.") from error

@@ -1,6 +1,6 @@
 """Connected pieces of labels."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -13,6 +13,21 @@ def boxes(labels: np.ndarray) -> dict[int, Box]:
     by_stride = np.argsort(np.abs(labels.strides))[::-1]  # SciPy walks in C order, and NIfTI is stored the other way
     found = ndimage.find_objects(labels.transpose(by_stride))
     return {label: tuple(box[i] for i in np.argsort(by_stride)) for label, box in enumerate(found, 1) if box}
+
+
+def centred_patch(labels: np.ndarray, patch: Sequence[int]) -> Box | None:
+    """The slices that hold labels and one more each way, with a patch about the labels' centre.
+
+    None if there are no labels, or if the patch holds a whole slice.
+    """
+    if np.less_equal(labels.shape[1:], patch).all() or not (found := boxes((labels > 0).view(np.uint8))):
+        return None
+    slices, *plane = found[1]
+    starts = [
+        max(0, min((side.start + side.stop - size) // 2, length - size))
+        for side, size, length in zip(plane, patch, labels.shape[1:], strict=True)
+    ]
+    return slice(max(0, slices.start - 1), slices.stop + 1), *map(slice, starts, np.add(starts, patch).tolist())
 
 
 def strays(mask: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -46,8 +46,9 @@ class PreparedScan:
                 "pixels. Check the spacing and its unit in the header, or crop the scan."
             )
 
-    def slabs(self, thickness: int = 16) -> list[slice]:
-        return [slice(start, start + thickness) for start in range(0, self.slicing.count, thickness)]
+    def slabs(self, slices: slice = np.s_[:], thickness: int = 16) -> list[slice]:
+        first, stop, _ = slices.indices(self.slicing.count)
+        return [slice(start, min(stop, start + thickness)) for start in range(first, stop, thickness)]
 
     def images(self, slab: slice) -> np.ndarray:
         low, high, centre, spread = self._scaling
