@@ -16,7 +16,7 @@ from warpseg.networks.block import Block
 
 PATCH = 4
 CACHED_VALUES = 400_000  # the size of a map whose block still works within a CPU's cache
-KEPT_PIXELS = 8 * 224**2  # about 1.5 GB of activations
+KEPT_PIXELS = 7 * 224**2  # about 1.4 GB of activations
 
 
 def _chunks(x: Tensor) -> Sequence[Tensor]:
