@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import PEERS, Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
-from warpseg.runs.model import CHECKPOINT, WEIGHTS
+from warpseg.runs.model import CHECKPOINT, WEIGHTS, read_model
 
 _SOONER = 3  # the factor by which the default is to beat DynUNet
 
@@ -39,7 +39,7 @@ def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Pa
 
 def _segment(data: Path, run: Path) -> Row:
     warpseg("segment", run, data / "test/images", "-o", run / "masks")
-    return {"steps": json.loads((run / "model.json").read_text())["training"]["steps"]}
+    return {"steps": read_model(run).training["steps"]}
 
 
 def _timed(bench: Bench, name: str, arm: str, seed: int, minutes: float, *settings: object) -> Row:

@@ -51,6 +51,8 @@ def keep_largest(labels: np.ndarray, single: Collection[int], seconds: np.ndarra
     """
     pending = set(single)
     for fallback in (seconds, np.broadcast_to(0, labels.shape)):
+        if not pending:
+            return
         grown: set[int] = set()
         for _, box, mask in masks(labels, pending):
             stray = strays(mask, margins[box])
