@@ -5,8 +5,10 @@ import functools
 import json
 import os
 import signal
+import sys
 import threading
 from itertools import permutations, product
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -17,7 +19,9 @@ from warpseg.data_prep.phantoms import phantom
 
 from warpseg.cli.main import main
 
+CLONE = Path(__file__).parents[1]
 TINY = ["--network_def#width", "12", "--network_def#heads", "[1,2,4,8]", "--pretrained", "false", "--patch_size", "48"]
+TINY += ["--report", "false"]
 EASY = ["--learning_rate", "2e-3", "--intensity#_disabled_", "true"]  # so that a tiny network learns in seconds
 ORIENTATIONS = [
     np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)
@@ -30,6 +34,30 @@ class StopAt:
 
     def attach(self, engine):
         engine.add_event_handler(Events.ITERATION_COMPLETED(once=self.step), engine.terminate)
+
+
+class WatchRank:
+    """Interrupts the second rank once, and at the end saves what each rank holds and how many files it wrote."""
+
+    def __init__(self, teacher, folder, stop_at):
+        self.teacher, self.folder, self.stop_at, self.writes = teacher, Path(folder), stop_at, 0
+        sys.addaudithook(self.count)
+
+    def count(self, event, _):
+        self.writes += event == "os.rename"
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_STARTED(once=self.stop_at), self.interrupt)
+        engine.add_event_handler(Events.COMPLETED, self.save)
+
+    def interrupt(self, engine):
+        if engine.state.rank == 1 and not (self.folder / "interrupted").exists():
+            (self.folder / "interrupted").touch()
+            signal.raise_signal(signal.SIGTERM)
+
+    def save(self, engine):
+        held = {"network": engine.network.state_dict(), "teacher": self.teacher.state_dict(), "random": torch.rand(3)}
+        torch.save(held | {"writes": self.writes}, self.folder / f"rank{engine.state.rank}.pt")
 
 
 def warpseg(*words):

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench import PEERS, Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
 from warpseg.runs.model import CHECKPOINT, WEIGHTS, read_model
+from warpseg.tables import read_csv
 
 _SOONER = 3  # the factor by which the default is to beat DynUNet
 
@@ -22,9 +23,9 @@ def _data(bench: Bench, name: str) -> Path:
 
 
 def _score(data: Path, masks: Path) -> Row:
-    summary = warpseg("score", masks, data / "test/labels", "-o", masks).output
-    _, _, dice, hd95, *_ = summary.splitlines()[-1].split()
-    return {"dice": float(dice), "hd95": float(hd95)}
+    warpseg("score", masks, data / "test/labels", "-o", masks)
+    mean = read_csv(masks / "summary.csv", ["name"])[-1]
+    return {"dice": mean["dice"], "hd95": mean["hd95"]}
 
 
 def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Path], Row]) -> Row:
@@ -37,8 +38,8 @@ def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Pa
     return json.loads(result.read_text())
 
 
-def _segment(data: Path, run: Path) -> Row:
-    warpseg("segment", run, data / "test/images", "-o", run / "masks")
+def _segment(bench: Bench, data: Path, run: Path) -> Row:
+    warpseg("segment", run, data / "test/images", "-o", run / "masks", "--device", bench.device)
     return {"steps": read_model(run).training["steps"]}
 
 
@@ -46,7 +47,8 @@ def _timed(bench: Bench, name: str, arm: str, seed: int, minutes: float, *settin
     def work(data: Path, run: Path) -> Row:
         shutil.rmtree(run, ignore_errors=True)  # a continued run would report only its last part's time
         common = ["--max_minutes", minutes, "--seed", seed, "--device", bench.device]
-        return {"seconds": warpseg("train", data, "-o", run, *common, *settings).seconds} | _segment(data, run)
+        seconds = warpseg("train", data, "-o", run, *common, *settings).seconds
+        return {"seconds": seconds} | _segment(bench, data, run)
 
     return _race(bench, name, f"{arm}, {minutes:.3g} min", seed, work)
 
@@ -84,7 +86,7 @@ def published(bench: Bench) -> Iterator[Row]:
         if not (run / WEIGHTS).exists() or (run / CHECKPOINT).exists():
             warpseg("train", data, "-o", run, "--config", "published", "--device", bench.device, *ROOMY)
         warpseg("segment", run, data / "test/images", "-o", run / "fp32", "--precision", "fp32")
-        return _segment(data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
+        return _segment(bench, data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
 
     reference = _race(bench, "chaos_mr", "published", 0, work)
     yield reference | {"seconds": reference["steps"] * BATCH * yardstick_pace(bench)}

@@ -5,13 +5,19 @@ Configs name components by the flat names below. Each is imported on first use, 
 
 import importlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from warpseg.api import score as score
+    from warpseg.api import segment as segment
+    from warpseg.api import train as train
 
 # A wheel carries bundle, configs and data_prep inside the package. A clone has them at its root.
 if not Path(__path__[0], "bundle").is_dir():
     __path__.append(str(Path(__file__).parents[2]))
 
 _MODULES = {
+    "api": ["score", "segment", "train"],
     "augment.elastic": ["ConfidenceElastic"],
     "augment.intensity": ["RandomIntensity"],
     "augment.spatial": ["RandomAffine", "RandomTurn"],
@@ -23,9 +29,12 @@ _MODULES = {
     "datasets.store": ["SliceStore"],
     "datasets.survey": ["survey"],
     "engine.checkpoints": ["Checkpoints"],
+    "engine.earlier": ["EarlierRun"],
     "engine.history": ["History"],
+    "engine.launch": ["run_training"],
     "engine.pacer": ["Pacer"],
     "engine.progress": ["ProgressBar"],
+    "engine.samples": ["report_run"],
     "engine.saver": ["RunSaver"],
     "engine.schedule": ["PolynomialRate", "Schedule"],
     "engine.settings": ["check_settings"],
@@ -34,10 +43,13 @@ _MODULES = {
     "engine.workflow": ["bundle_root", "command_start", "path_of", "paths_of"],
     "errors": ["InputError"],
     "inference.inferer": ["SliceInferer"],
+    "inference.masks": ["MaskWriter"],
     "inference.scans": ["list_scans"],
     "inference.segmenter": ["Segmenter"],
+    "inference.tensors": ["LoadScan"],
     "inference.validator": ["SliceDice"],
     "networks.hardware": ["for_inference", "open_device"],
+    "networks.ranks": ["join_ranks", "rank"],
     "networks.swin_unet": ["SwinUNet", "parameter_groups"],
     "networks.weights": ["load_pretrained"],
     "objectives.loss": ["DiceCEConfidenceLoss"],
@@ -45,7 +57,8 @@ _MODULES = {
     "report.data": ["print_plan"],
     "report.scores": ["score_masks"],
     "runs.folder": ["RunFolder"],
-    "runs.model": ["load_network", "read_model"],
+    "runs.model": ["read_model"],
+    "runs.network": ["load_network"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)

@@ -1,6 +1,7 @@
 """Results go to standard output, progress to standard error. Users' names are never read as markup."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -12,6 +13,15 @@ Item = TypeVar("Item")
 _plain = partial(Console, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = _plain()
 progress = _plain(stderr=True)
+
+
+@contextmanager
+def no_results() -> Iterator[None]:
+    was_quiet, results.quiet = results.quiet, True
+    try:
+        yield
+    finally:
+        results.quiet = was_quiet
 
 
 def track(items: Collection[Item], title: str) -> Iterable[Item]:
@@ -28,4 +38,4 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(column, overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
-    _plain(width=None if results.is_terminal else 1000).print(table)
+    _plain(width=None if results.is_terminal else 1000, quiet=results.quiet).print(table)

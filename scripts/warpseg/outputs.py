@@ -1,8 +1,6 @@
 """Writing files whole, and only over warpseg's own."""
 
-import csv
 import hashlib
-import io
 import json
 import os
 import uuid
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from warpseg.errors import InputError, refuse
+from warpseg.tables import to_csv
 
 LEDGER = ".warpseg-written"
 PARTIAL = ".warpseg-*.partial"
@@ -21,11 +20,6 @@ def _entry(name: str, content: bytes) -> str:
     digest = hashlib.sha256(os.fsencode(name) + b"\0")
     digest.update(content)
     return digest.hexdigest()
-
-
-def _as_text(cell: Any) -> Any:
-    """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 @contextmanager
@@ -81,12 +75,16 @@ class OutputFolder:
             print(_entry(name, content), file=ledger)
         return self.path / name
 
+    def write_text(self, name: str, text: str) -> Path:
+        return self.write(name, text.encode(errors="backslashreplace"))
+
     def write_json(self, name: str, content: Any) -> Path:
-        return self.write(name, (json.dumps(content, indent=2, default=str) + "\n").encode())
+        return self.write_text(name, json.dumps(content, indent=2, default=str) + "\n")
 
     def write_csv(self, name: str, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Path:
-        text = io.StringIO()
-        table = csv.writer(text)
-        table.writerow(columns)
-        table.writerows([_as_text(row.get(column, "")) for column in columns] for row in rows)
-        return self.write(name, text.getvalue().encode(errors="backslashreplace"))
+        return self.write_text(name, to_csv(columns, rows))
+
+    def discard(self, *names: str) -> None:
+        """Removes those of the files that are there, and are warpseg's own."""
+        for name in filter(self._is_free, names):
+            (self.path / name).unlink(missing_ok=True)

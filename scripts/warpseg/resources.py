@@ -6,4 +6,5 @@ import warpseg
 
 _ROOT = Path(warpseg.__path__[-1])
 SEGMENTATION = _ROOT / "bundle" / "segmentation" / "configs"
-OVERLAYS = {file.stem: file for kind in ("recipes", "methods") for file in (_ROOT / "configs" / kind).glob("*.json")}
+_KINDS = ("recipes", "methods", "logging")
+OVERLAYS = {file.stem: file for kind in _KINDS for file in (_ROOT / "configs" / kind).glob("*.json")}

@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.image import imread
 
-from support import TINY, load, table, train, warpseg, weights
-
-CLONE = Path(__file__).parents[2]
+from support import CLONE, TINY, load, table, train, warpseg, weights
 
 
 def python(*words, cwd, check=True):
@@ -80,6 +78,7 @@ def test_a_wheel_carries_the_bundle(tmp_path):
     code = "import warpseg.data_prep.acdc as a, warpseg.resources as r; print(a.__file__, r.OVERLAYS['published'])"
     files = [Path(name) for name in python("-c", code, cwd=tmp_path).stdout.split()]
     assert all(file.is_relative_to(tmp_path) for file in files)
+    assert (tmp_path / "warpseg/report/page.html").is_file()
     assert (tmp_path / "warpseg/bundle/segmentation/configs/train.json").is_file()
 
 

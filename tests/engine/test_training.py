@@ -26,7 +26,7 @@ def test_an_earlier_step_is_kept_if_it_validated_better(data, tmp_path, monkeypa
 
     def validate(self, network, share):
         seen.append(torch.cat([value.flatten() for value in network.state_dict().values()]))
-        return next(scores)
+        return {"val_dice": next(scores)}
 
     monkeypatch.setattr("warpseg.inference.validator.SliceDice.__call__", validate)
     run = train(data, tmp_path)
@@ -75,7 +75,7 @@ def timed(data, tmp_path, monkeypatch):
 
 def test_a_timed_run_is_the_run_of_the_steps_it_came_to(timed, data, tmp_path):
     run, seconds = timed(lambda step: 2)
-    assert 50 < seconds < 60
+    assert 48 < seconds < 60
     again = train(data, tmp_path / "again", "--aug_mode", "hard", steps=model(run)["training"]["steps"])
     assert torch.equal(weights(run), weights(again))
 

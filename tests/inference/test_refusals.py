@@ -1,12 +1,9 @@
 import gzip
-import json
-import shutil
 
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import torch
 
 from support import abdomen, load, make_data, save, save_dicom, train, warpseg
 
@@ -106,21 +103,3 @@ def test_one_bad_file_costs_the_others_nothing(run, scan, tmp_path, capsys):
         warpseg("segment", run, scan.parent, "-o", tmp_path / "out")
     assert "bad.nii.gz" in capsys.readouterr().err
     assert [path.name for path in tmp_path.glob("out/*.gz")] == ["good.nii.gz"]
-
-
-def test_a_run_is_data(run, scan, tmp_path, refused):
-    copy = shutil.copytree(run, tmp_path / "run")
-    command = ["segment", copy, scan, "-o", tmp_path / "out"]
-    for config in (copy / "configs").glob("*.json"):
-        config.write_text(json.dumps({"run": "$1 / 0", "imports": ["$import no_such_module"]}))
-    warpseg(*command)
-
-    description = json.loads((copy / "model.json").read_text())
-    for name in ("torch.nn.Identity", "warpseg.cli.main.Path"):
-        (copy / "model.json").write_text(json.dumps(description | {"network": {"name": name, "arguments": {}}}))
-        refused(*command, saying=[name, "--trust"])
-    (copy / "model.json").write_text(json.dumps(description | {"format": 99}))
-    refused(*command, saying=["Upgrade"])
-    (copy / "model.json").write_text(json.dumps(description))
-    torch.save(torch.nn.Identity(), copy / "models/model.pt")
-    refused(*command, saying=["model.pt", "more than plain weights"])

@@ -52,10 +52,10 @@ class ConfidenceElastic:
         return field * (_MAX_SLOPE / torch.as_tensor(slope)).clamp(max=1)[:, None, None, None]
 
     def __call__(self, batch: Batch) -> Batch:
-        if self.mode == "none" or batch.get("warming_up"):
-            return batch
+        return batch if self.mode == "none" or batch.get("warming_up") else self.apply(batch, self.draw(batch))
+
+    def apply(self, batch: Batch, field: Tensor) -> Batch:
         image = batch["image"]
-        field = self.draw(batch)
         identity = linear_grid(torch.eye(2).expand(len(image), 2, 2), image, list(image.shape[2:]))
         offset = field.permute(0, 2, 3, 1) * 2 / image.new_tensor(image.shape[2:])
         batch = warp(batch, identity + offset.flip(-1))

@@ -9,8 +9,9 @@ from typing import Any
 from warpseg import console
 from warpseg.cli.workflows import run_workflow
 from warpseg.outputs import OutputFolder
+from warpseg.report.figures import encode
 from warpseg.report.overlay import draw_overlays
-from warpseg.runs.model import CHECKPOINT
+from warpseg.runs.model import CHECKPOINT, REPORT
 from warpseg.volumes.find import find_scans
 
 BUDGET = {"max_steps": 300, "max_minutes": 2.75}
@@ -36,5 +37,5 @@ def run_demo(output: Path | None, overrides: dict[str, Any], overlays: list[str]
     hardware = {id: value for id, value in overrides.items() if id in ("device", "precision")}
     run_workflow("evaluate.json", {"bundle_root": run, "dataset_dir": data / "test", "output_dir": masks}, hardware)
     cases = [(scan, masks / scan.name, data / "test/labels" / scan.name) for scan in find_scans(data / "test/images")]
-    picture = folder.write(PICTURE, draw_overlays(cases, dict(enumerate(phantoms.ORGANS, 1))))
-    console.results.print(f"\nScores: {masks / 'scores.csv'}\nPicture: {picture}")
+    picture = folder.write(PICTURE, encode(draw_overlays(cases, dict(enumerate(phantoms.ORGANS, 1)))))
+    console.results.print(f"\nScores: {masks / 'scores.csv'}\nPicture: {picture}\nReport: {run / REPORT}")

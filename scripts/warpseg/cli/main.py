@@ -22,18 +22,22 @@ settings, each as --ID VALUE:
   aug_mode                             none, standard, hard or easy
   conf_warmup, conf_lambda, conf_tau, ema_momentum
   batch_size, patch_size, learning_rate, pretrained, fold, seed, device, precision
+  folds                                cross-validate by patient, and keep the folds as an ensemble
+  report                               false leaves no report, and so no slices, in the run
 Any other id of the bundle's train.json can be set too."""
 _SEGMENT_SETTINGS = """\
 settings:
   --device NAME      auto, cpu or cuda
   --precision NAME   auto, fp32 or bf16
+  --tta              average over turned and scaled views: five times the work
+  --confidence       also write DIR/confidence/, the confidence in each voxel
   --any_modality     accept scans unlike those the model was trained on
   --trust            build a network that is not warpseg's, MONAI's or timm's"""
 
 
 def _train(args: argparse.Namespace) -> None:
     given = {"dataset_dir": args.data, "output_dir": args.output, "started": time.time()}
-    run_workflow("train.json", given, args.overrides, args.config)
+    run_workflow("train.json", given | ({"init": args.init} if args.init else {}), args.overrides, args.config)
     print(args.output)
 
 
@@ -45,7 +49,19 @@ def _segment(args: argparse.Namespace) -> None:
 def _score(args: argparse.Namespace) -> None:
     from warpseg.report.scores import score_masks
 
-    score_masks(args.predicted, args.truth, args.output, args.tolerance, args.protocol)
+    score_masks(args.predicted, args.truth, args.output, args.tolerance, args.protocol, args.against)
+
+
+def _report(args: argparse.Namespace) -> None:
+    from warpseg.report.page import write_report
+
+    print(write_report(args.folder, args.scans))
+
+
+def _export(args: argparse.Namespace) -> None:
+    from warpseg.inference.export import export_onnx
+
+    print(*export_onnx(args.run, args.output, args.trust), sep="\n")
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -111,6 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("data", type=Path, metavar="DATA", help="images/ and labels/, or a Decathlon or nnU-Net folder")
     output(sub, "RUN", "the folder for the model")
     config(sub)
+    sub.add_argument("--init", type=Path, metavar="RUN", help="start from this run's network and weights")
 
     sub = command("segment", _segment, "write a mask for each scan", _SEGMENT_SETTINGS)
     sub.add_argument("run", type=Path, metavar="RUN")
@@ -121,8 +138,18 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("predicted", type=Path, metavar="PREDICTED")
     sub.add_argument("truth", type=Path, metavar="TRUTH")
     output(sub, "DIR", "the folder for scores.csv", required=False)
+    sub.add_argument("--against", type=Path, metavar="OTHER", help="other masks, to compare with pair by pair")
     sub.add_argument("--tolerance", type=float, default=2.0, metavar="MM", help="of the surface Dice (default: 2)")
     sub.add_argument("--protocol", choices=["default", "transunet"], default="default", help="transunet: as in papers")
+
+    sub = command("report", _report, "write DIR/report.html for a run or for scores")
+    sub.add_argument("folder", type=Path, metavar="DIR")
+    sub.add_argument("--scans", type=Path, metavar="SCANS", help="the scored cases' scans, to draw the outlines over")
+
+    sub = command("export", _export, "write a run's network as ONNX, with the preparation that it needs")
+    sub.add_argument("run", type=Path, metavar="RUN")
+    output(sub, "FILE.onnx", "FILE.onnx.json is written beside it")
+    sub.add_argument("--trust", action="store_true", help="build a network that is not warpseg's, MONAI's or timm's")
 
     sub = command("prepare", _prepare, "turn a public data set into images/ and labels/")
     sub.add_argument("name", metavar="NAME", help=", ".join(DATA_SETS))

@@ -15,6 +15,8 @@ from warpseg.errors import InputError, refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.resources import OVERLAYS, SEGMENTATION
 
+_SWITCHES = ("any_modality", "confidence", "trust", "tta")
+
 
 def _value(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
@@ -31,12 +33,12 @@ def take_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     while rest:
         word = rest.pop(0)
         id, has_value, text = word[2:].partition("=")
-        if not word.startswith("--") or id in ("output", "config", "help"):
+        if not word.startswith("--") or id in ("output", "config", "init", "help"):
             own.append(word)
             continue
         id = id.replace("-", "_")
         if not has_value:
-            is_switch = id in ("any_modality", "trust") and not (rest and isinstance(_value(rest[0]), bool))
+            is_switch = id in _SWITCHES and not (rest and isinstance(_value(rest[0]), bool))
             text = "true" if is_switch or not rest or rest[0].startswith(("--", "-o")) else rest.pop(0)
         overrides[id] = _value(text)
     return own, overrides
@@ -66,13 +68,14 @@ def _merge(parser: Any, key: str, value: Any) -> None:
 
 def _explain(error: BaseException) -> BaseException:
     """MONAI wraps what a component raises. A value that a constructor rejects is the user's to correct."""
-    root = error
+    root, component = error, None
     while root.__cause__ and not isinstance(root, InputError):
+        if str(root).startswith("Failed to instantiate"):
+            component = str(root).split("'")[1]
         root = root.__cause__
     if isinstance(root, InputError | OSError):
         return root
-    if str(error).startswith("Failed to instantiate") and isinstance(root, ValueError | TypeError):
-        component = str(error).split("'")[1]
+    if component and isinstance(root, ValueError | TypeError):
         return InputError(f"{component}: {root}. Check the settings that you gave it.")
     return error
 
@@ -92,13 +95,14 @@ def _import_engine() -> None:
             gc.enable()
 
 
-def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> None:
+def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> list[Any]:
     from monai.bundle import ConfigWorkflow
 
     from warpseg.engine.settings import idle_ids
 
-    logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)  # it would write to standard output
-    workflow = ConfigWorkflow(str(SEGMENTATION / name))
+    for chatty in ("monai.bundle.workflows", "ignite"):  # logging.conf would do this, but also reset a caller's logging
+        logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    workflow = ConfigWorkflow(str(SEGMENTATION / name), logging_file=False)
     for layer in layers:
         for key, value in layer.items():
             _merge(workflow.parser, key, value)
@@ -106,8 +110,9 @@ def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str,
         workflow.initialize()
         idle = idle_ids(workflow.parser.get())
         refuse([f"{key}: nothing in this config uses it. Leave it out." for key in overrides if _top_id(key) in idle])
-        workflow.run()
+        results = workflow.run()
         workflow.finalize()
+        return results
     except RuntimeError as error:
         if (explained := _explain(error)) is error:
             raise
@@ -116,13 +121,13 @@ def _run(name: str, layers: Sequence[Mapping[str, Any]], overrides: Mapping[str,
 
 def run_workflow(
     name: str, given: Mapping[str, Any], overrides: Mapping[str, Any], overlays: Sequence[str] = ()
-) -> None:
+) -> list[Any]:
     """Runs the packaged config `name` under its overlays, then the user's overrides, then what the command gives."""
     refuse([f"{id}: is set by the command's own arguments. Leave it out." for id in overrides if id in given])
     layers = [read_overlay(overlay) for overlay in overlays]
     _import_engine()
     try:
-        _run(name, [*layers, overrides, given], overrides)
+        return _run(name, [*layers, overrides, given], overrides)
     except InputError as error:
         sources = {_top_id(key): f"{file}: " for file, layer in zip(overlays, layers, strict=True) for key in layer}
         sources |= dict.fromkeys(map(_top_id, overrides), "")

@@ -1,32 +1,33 @@
-"""Training batches. Each depends on the seed and the step alone."""
+"""Training batches. Each depends on the seed, the step and the rank alone."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
 from warpseg.datasets.store import Slice, SliceStore
+from warpseg.networks.ranks import rank, ranks
 
 Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
 
 
 class ShuffledSlices:
-    """Whole slices of one size, each once per epoch."""
+    """Whole slices of one size, each once per epoch. Several ranks share the batch that one alone would take."""
 
     def __init__(self, store: SliceStore, batch_size: int, seed: int) -> None:
         self.store, self.batch_size, self.seed = store, batch_size, seed
-        self.steps_per_epoch = len(store) / batch_size
+        self.steps_per_epoch = len(store) / (batch_size * ranks())
         self.work = batch_size * math.prod(store.shapes[0])  # pixels through the network per step
 
-    def _slices(self, step: int) -> Iterator[Slice]:
-        for position in range(step * self.batch_size, (step + 1) * self.batch_size):
-            epoch, index = divmod(position, len(self.store))
-            yield self.store[np.random.default_rng([self.seed, epoch]).permutation(len(self.store))[index]]
+    def _slice(self, position: int) -> Slice:
+        epoch, index = divmod(position, len(self.store))
+        return self.store[np.random.default_rng([self.seed, epoch]).permutation(len(self.store))[index]]
 
     def __call__(self, step: int) -> Batch:
-        image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*self._slices(step), strict=True))
+        first = (step * ranks() + rank()) * self.batch_size
+        slices = map(self._slice, range(first, first + self.batch_size))
+        image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*slices, strict=True))
         return {"image": image, "label": label.long(), "spacing": spacing.float()}
 
 
@@ -64,14 +65,10 @@ class BalancedPatches(ShuffledSlices):
         centre = np.where(high - low < self.size, (low + high) / 2, random.choice(np.argwhere(one.label[0] == organ)))
         return one, centre + random.uniform(-self.jitter, self.jitter, 2) * self.size
 
-    def _slices(self, step: int) -> Iterator[Slice]:
-        random = np.random.default_rng([self.seed, step])
-        for _ in range(self.batch_size):
-            one, centre = self._draw(random)
-            shape = np.array(one.label.shape[1:])
-            inset = np.minimum(0.42 * self.size, shape / 2)  # little of a patch hangs over the slice's edge
-            corner = np.round(centre.clip(inset, shape - inset) - self.outer / 2).astype(int)
-            rows, columns = (
-                np.arange(c, c + n).clip(0, s - 1) for c, n, s in zip(corner, self.outer, shape, strict=True)
-            )
-            yield Slice(one.image[:, rows][..., columns], one.label[:, rows][..., columns], one.spacing)
+    def _slice(self, position: int) -> Slice:
+        one, centre = self._draw(np.random.default_rng([self.seed, position]))
+        shape = np.array(one.label.shape[1:])
+        inset = np.minimum(0.42 * self.size, shape / 2)  # little of a patch hangs over the slice's edge
+        corner = np.round(centre.clip(inset, shape - inset) - self.outer / 2).astype(int)
+        rows, columns = (np.arange(c, c + n).clip(0, s - 1) for c, n, s in zip(corner, self.outer, shape, strict=True))
+        return Slice(one.image[:, rows][..., columns], one.label[:, rows][..., columns], one.spacing)

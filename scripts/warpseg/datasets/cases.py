@@ -49,6 +49,11 @@ class Case:
             )
 
 
+def named_patient(case: str) -> str | None:
+    match = _PATIENT.fullmatch(case)
+    return (match[1] or match[2]) if match else None
+
+
 def _entries(folder: Path) -> dict[str, Path]:
     return {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
 
@@ -79,9 +84,8 @@ def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list
     scans = [(scan_name(path), (path,)) for key, path in images.items() if key in labels]
     for name, files in [*scans, *group_channels(path for key, path in images.items() if key not in labels)]:
         if label := labels.pop(name_key(name), None):
-            match = _PATIENT.fullmatch(name)
             # Folders may each count from 1, so a bare name in two of them need not be one patient.
-            patient = (match[1] or match[2]) if match else f"{side}/{name}" if side else name
+            patient = named_patient(name) or (f"{side}/{name}" if side else name)
             yield Case(name, files, label, patient, side)
         else:
             faults += [

@@ -1,4 +1,4 @@
-"""Classes, grid and scaling, chosen from the training cases alone."""
+"""Classes, grid and scaling, chosen from the training cases."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -64,8 +64,10 @@ def plan_training(
     """With `whole_slices`, slices are stretched to `patch_size`; otherwise patches of that size are cut from them."""
     require(ct_window is None or (len(ct_window) == 2 and ct_window[0] < ct_window[1]), "ct_window is [low, high]")
     frames = split.train
+    if split.held_out:  # folds share one grid and one scaling, or their logits could not be averaged
+        frames = sorted(split.train + split.val + split.held_out, key=lambda frame: frame.case.label)
     labels = sorted({label for frame in frames for label in frame.organs})
-    strays = {label: np.mean([f.organs[label].stray_share for f in frames if label in f.organs]) for label in labels}
+    strays = {label: [f.organs[label].stray_share for f in split.train if label in f.organs] for label in labels}
     spacing = None if whole_slices else _spacing(frames, labels, patch_size)
     patch = [patch_size, patch_size]
     if spacing:
@@ -87,6 +89,6 @@ def plan_training(
     return Plan(
         labels={0: "background"} | {label: description.name(label) for label in every},
         ignore=description.ignore,
-        single_piece=[label for label in labels if keep_largest and strays[label] < _STRAYS],
+        single_piece=[label for label in labels if keep_largest and strays[label] and np.mean(strays[label]) < _STRAYS],
         preparation=preparation,
     )

@@ -1,10 +1,11 @@
-"""Splitting validation cases off by patient."""
+"""Splitting cases by patient: for validation, and into folds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from warpseg.datasets.seen import Seen
 from warpseg.datasets.survey import Frame, Survey
 from warpseg.errors import InputError, refuse
 
@@ -13,9 +14,11 @@ from warpseg.errors import InputError, refuse
 class Split:
     train: list[Frame]
     val: list[Frame]
+    held_out: list[Frame]  # a fold's own cases, which choose nothing
+    earlier: Seen  # by the run that this one starts from
 
 
-def _patients(frames: list[Frame]) -> list[set[int]]:
+def patients(frames: list[Frame]) -> list[set[int]]:
     """Copies of one scan count as one patient, whatever they are called."""
     groups = DisjointSet(range(len(frames)))
     first: dict[object, int] = {}
@@ -25,25 +28,58 @@ def _patients(frames: list[Frame]) -> list[set[int]]:
     return groups.subsets()
 
 
-def _hold_out(frames: list[Frame], fraction: float, seed: int) -> Split:
-    patients = _patients(frames)
-    wanted = min(len(patients) - 1, max(1, round(fraction * len(patients))))
+def _part(frames: list[Frame], taken: set[int]) -> tuple[list[Frame], list[Frame]]:
+    return [f for i, f in enumerate(frames) if i not in taken], [f for i, f in enumerate(frames) if i in taken]
+
+
+def _new_patients(frames: list[Frame], earlier: Seen, seed: int) -> list[set[int]]:
+    """Those that may be held out, shuffled."""
+    groups, seen = patients(frames), earlier.among(frames)
+    shuffled = (groups[index] for index in np.random.default_rng(seed).permutation(len(groups)))
+    return [group for group in shuffled if not any(seen[index] for index in group)]
+
+
+def _for_validation(frames: list[Frame], earlier: Seen, fraction: float, seed: int) -> set[int]:
+    count = len(patients(frames))
+    wanted = min(count - 1, max(1, round(fraction * count))) if fraction else 0
     labels = {label for frame in frames for label in frame.organs}
-    kept = set(range(len(frames)))
-    for patient in np.random.default_rng(seed).permutation(len(patients)):
-        rest = kept - patients[patient]
-        if wanted and {label for index in rest for label in frames[index].organs} == labels:  # no label is lost
-            kept, wanted = rest, wanted - 1
-    return Split([f for i, f in enumerate(frames) if i in kept], [f for i, f in enumerate(frames) if i not in kept])
+    taken: set[int] = set()
+    for patient in _new_patients(frames, earlier, seed):
+        rest, _ = _part(frames, taken | patient)
+        if wanted and {label for frame in rest for label in frame.organs} == labels:  # no label is lost
+            taken, wanted = taken | patient, wanted - 1
+    return taken
 
 
-def split_cases(survey: Survey, val_fraction: float, seed: int) -> Split:
-    """A split that the data set fixes is kept, unless `val_fraction` is 0. Test cases are never used."""
+def _in_fold(frames: list[Frame], earlier: Seen, seed: int, folds: int, fold: int) -> set[int]:
+    free = _new_patients(frames, earlier, seed)
+    if folds > len(free):
+        which = " that the run of --init did not train on" * bool(earlier.patients)
+        raise InputError(f"folds: {folds} need as many patients{which}, but there are {len(free)}. Give fewer.")
+    if fold >= folds:
+        raise InputError(f"fold: {fold} is not one of the {folds} folds, which count from 0.")
+    return set().union(*free[fold::folds])
+
+
+def split_cases(
+    survey: Survey,
+    val_fraction: float,
+    seed: int,
+    earlier: Seen | None = None,
+    folds: int | None = None,
+    fold: int | None = None,
+) -> Split:
+    """A split that the data set fixes is kept, unless there are `folds` or `val_fraction` is 0.
+
+    Test cases are never used, and patients that an `earlier` run has seen are only ever trained on.
+    """
     refuse(survey.faults)
-    train = [frame for frame in survey.frames if frame.case.side in (None, "train")]
-    val = [frame for frame in survey.frames if frame.case.side == "val"]
+    earlier = earlier or Seen()
+    frames = [frame for frame in survey.frames if frame.case.side in (None, "train", "val")]
+    frames, held_out = _part(frames, _in_fold(frames, earlier, seed, folds, fold or 0) if folds else set())
+    new = set[int]().union(*_new_patients(frames, earlier, seed))
+    fixed = {index for index in new if frames[index].case.side == "val" and val_fraction and not folds}
+    train, val = _part(frames, fixed or _for_validation(frames, earlier, val_fraction, seed))
     if not any(frame.organs for frame in train):
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
-    if val_fraction == 0:
-        return Split(train + val, [])
-    return Split(train, val) if val else _hold_out(train, val_fraction, seed)
+    return Split(train, val, held_out, earlier)

@@ -7,7 +7,8 @@ from typing import Any
 from ignite.engine import Events
 
 from warpseg.engine.trainer import STOPPED, Trainer
-from warpseg.runs.folder import HISTORY, RunFolder
+from warpseg.runs.folder import RunFolder
+from warpseg.runs.model import HISTORY
 
 _SAVE_SECONDS = 30
 

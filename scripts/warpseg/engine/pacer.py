@@ -12,10 +12,16 @@ from warpseg import console
 from warpseg.engine.trainer import Trainer
 from warpseg.engine.validation import Validation
 from warpseg.errors import InputError
+from warpseg.networks.ranks import from_first
 
-_EXIT_SECONDS = 4.0  # to save and to leave Python
+_EXIT_SECONDS = 6.0  # to save, to report and to leave Python
 _MARGIN = 0.05  # of the time left, against the pace's own noise
 _WASTE = 0.15  # of the budget: with more than this to spare, the schedule grows
+
+
+def _now() -> float:
+    """One clock for all ranks, so that they decide alike."""
+    return from_first(time.time())
 
 
 class Pacer:
@@ -27,7 +33,7 @@ class Pacer:
     def __init__(self, max_minutes: float | None, started: float, validation: Validation) -> None:
         self.max_minutes, self.validation, self.schedule = max_minutes, validation, validation.schedule
         self._seconds = 60 * (max_minutes or 0)
-        self._deadline = started + self._seconds - _EXIT_SECONDS
+        self._deadline = from_first(started) + self._seconds - _EXIT_SECONDS
         self._times: list[float] = []
         self._last = 0.0
         self._refitted = False
@@ -36,7 +42,7 @@ class Pacer:
         return {"seconds_left": self._deadline - time.time(), "times": self._times}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._times, self._last = state["times"], time.time()
+        self._times, self._last = state["times"], _now()
         self._deadline = self._last + state["seconds_left"]
 
     def attach(self, engine: Trainer) -> None:
@@ -46,7 +52,7 @@ class Pacer:
 
     def _fitting(self, pace: float, margin: float) -> int:
         """The longest schedule that ends in time."""
-        done, room = self.schedule.done, (self._deadline - time.time()) * (1 - margin) / pace
+        done, room = self.schedule.done, (self._deadline - _now()) * (1 - margin) / pace
         longer = range(done + 1, self.schedule.limit + 1)
         return done + bisect.bisect(longer, room, key=lambda steps: steps - done + self.validation.cost(done, steps))
 
@@ -59,10 +65,10 @@ class Pacer:
             group["lr"] = 0.0
         self.schedule.done = self.schedule.limit  # past the warm-up, so that the teacher is timed too
         times: list[float] = []
-        while (len(times) < 2 or sum(times) < min(10, self._seconds / 75)) and time.time() < self._deadline:
-            start = time.time()
+        while (len(times) < 2 or sum(times) < min(10, self._seconds / 75)) and _now() < self._deadline:
+            start = _now()
             engine.step(engine.batches(len(times)))
-            times.append(time.time() - start)
+            times.append(_now() - start)
         self.schedule.done = 0
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
@@ -72,10 +78,10 @@ class Pacer:
                 f"max_minutes: {self.max_minutes:g} leaves no time to train once the data is read. Give more."
             )
         self.schedule.fit(steps)
-        self._last = time.time()
+        self._last = _now()
 
     def _watch(self, engine: Trainer) -> None:
-        now, steps = time.time(), self.schedule.steps
+        now, steps = _now(), self.schedule.steps
         self._times = [*self._times, now - self._last][-max(20, (steps - self.schedule.done) // 4) :]
         self._last = now
         pace = statistics.median(self._times)

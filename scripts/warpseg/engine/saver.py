@@ -10,36 +10,39 @@ from torch import Tensor
 from warpseg.datasets.plan import Plan
 from warpseg.datasets.split import Split
 from warpseg.engine.schedule import Schedule
-from warpseg.engine.workflow import calling_workflow, merged_config
+from warpseg.engine.workflow import calling_parser, merged_config, path_of
 from warpseg.errors import InputError
 from warpseg.runs.folder import RunFolder
 from warpseg.runs.model import Model
 
 
 class RunSaver:
-    """Records the network under `network_id` by its name and its arguments' values, so any network can be saved."""
+    """Records `network_def` by its name and its arguments' values, so any network can be saved."""
 
-    def __init__(
-        self, folder: RunFolder, plan: Plan, split: Split, schedule: Schedule, network_id: str = "network_def"
-    ) -> None:
-        parser = calling_workflow().parser
-        network = parser.ref_resolver.get_item(network_id, resolve=True)
-        cases = {
-            "train_cases": list(dict.fromkeys(frame.case.name for frame in split.train)),
-            "val_cases": list(dict.fromkeys(frame.case.name for frame in split.val)),
-        }
+    def __init__(self, folder: RunFolder, plan: Plan, split: Split, schedule: Schedule) -> None:
+        network = calling_parser().ref_resolver.get_item("network_def", resolve=True)
         name, arguments = network.resolve_module_name(), network.resolve_args()
         try:
             json.dumps(arguments)
         except TypeError as error:
             raise InputError(
-                f"{network_id}: model.json cannot hold its arguments ({error}). Give plain values."
+                f"network_def: model.json cannot hold its arguments ({error}). Give plain values."
             ) from error
-        self.folder, self.schedule = folder, schedule
-        self.model = Model(plan.labels, plan.single_piece, plan.preparation, name, arguments, cases)
+        sides = {"train_cases": split.train, "val_cases": split.val, "held_out_cases": split.held_out}
+        record: dict[str, Any] = {key: list({f.case.name: None for f in frames}) for key, frames in sides.items()}
+        record["seen"] = split.earlier.adding(split.train).to_json()
+
         self.config = merged_config()
-        self.config["dataset_dir"] = parser.get_parsed_content("survey").folder.absolute()
-        self.config["started"] = "$warpseg.command_start()"
+        self.config |= {"output_dir": None, "started": "$warpseg.command_start()"}
+        self.config["dataset_dir"] = path_of("dataset_dir").absolute()
+        if self.config["init"] is not None:
+            self.config["init"] = path_of("init").absolute()
+            record["init"] = self.config["init"].name
+        definition = self.config["network_def"]  # monai.bundle.load builds it, where there may be no data to plan from
+        definition |= {key: arguments[key] for key, value in definition.items() if "@plan" in str(value)}
+
+        self.folder, self.schedule = folder, schedule
+        self.model = Model(plan.labels, plan.single_piece, plan.preparation, name, arguments, training=record)
 
     def __call__(self, weights: Mapping[str, Tensor], record: dict[str, Any]) -> None:
         budget = {"max_steps": self.schedule.steps, "max_epochs": None, "max_minutes": None}

@@ -9,11 +9,12 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from warpseg.augment.elastic import MODES
-from warpseg.engine.workflow import calling_workflow
+from warpseg.engine.workflow import calling_parser
 from warpseg.errors import refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.networks.hardware import PRECISIONS
 from warpseg.resources import SEGMENTATION
+from warpseg.runs.model import MAX_FOLDS
 
 Rule = tuple[str, Callable[[Any], bool]]
 
@@ -46,7 +47,9 @@ _RULES = {
     "conf_tau": _number("a number from 0 to 1", lambda value: 0 <= value <= 1),
     "conf_warmup": _optional(_NOT_NEGATIVE),
     "ema_momentum": _SHARE,
-    "fold": _whole(0),
+    "confidence": _FLAG,
+    "fold": _optional(_whole(0)),
+    "folds": _optional(_whole(2, MAX_FOLDS)),
     "learning_rate": _POSITIVE,
     "max_epochs": _optional(_POSITIVE),
     "max_minutes": _optional(_POSITIVE),
@@ -54,12 +57,15 @@ _RULES = {
     "patch_size": _whole(32, 2048),
     "precision": _one_of(PRECISIONS),
     "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),
+    "report": _FLAG,
     "seed": _whole(0, 2**32 - 1),
     "trust": _FLAG,
+    "tta": _FLAG,
     "val_fraction": _SHARE,
 }
 _SPELT_OUT = {"true": True, "false": False, "null": None}
 _MONAI_IDS = ("imports", "initialize", "run", "finalize", "bundle_root", "save_execute_config")
+_LOOKED_UP = ("training", "folds", "dataset_dir")  # by name, not by reference
 
 
 def _references(config: Any) -> set[str]:
@@ -72,7 +78,7 @@ def _references(config: Any) -> set[str]:
 
 def idle_ids(config: dict[str, Any]) -> set[str]:
     """The ids that the workflow never comes to."""
-    reached, new = set[str](), set(_MONAI_IDS)
+    reached, new = set[str](), {*_MONAI_IDS, *_LOOKED_UP}
     while new:
         reached |= new
         new = _references([config.get(id) for id in new]) - reached
@@ -113,7 +119,7 @@ def _bad_values(parser: ConfigParser) -> Iterator[str]:
 
 def check_settings(packaged: str) -> None:
     """`packaged` names the bundle's own config file that the workflow is built from."""
-    parser = calling_workflow().parser
+    parser = calling_parser()
     config = parser.get()
     for id in _RULES:  # Fire leaves JSON's words as text
         if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:

@@ -15,9 +15,23 @@ from warpseg.datasets.batches import Batch
 from warpseg.engine.schedule import Schedule
 from warpseg.errors import InputError
 from warpseg.networks.hardware import autocast
+from warpseg.networks.ranks import rank, share_statistics
 
 Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
 STOPPED = Events.COMPLETED | Events.TERMINATE | Events.EXCEPTION_RAISED  # however a run ends
+
+
+class _Terms(nn.Module):
+    """All objectives as one forward pass, since DistributedDataParallel allows only one for each backward pass."""
+
+    def __init__(self, network: nn.Module, objectives: Sequence[Objective]) -> None:
+        super().__init__()
+        self.network, self.objectives = network, objectives
+        self.trained = nn.ModuleList(one for one in objectives if isinstance(one, nn.Module))
+
+    def forward(self, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        terms = {name: term for objective in self.objectives for name, term in objective(self.network, batch).items()}
+        return terms, batch["notes"]  # a wrapper may have copied the batch
 
 
 class Trainer(SupervisedTrainer):
@@ -36,6 +50,7 @@ class Trainer(SupervisedTrainer):
         precision: str = "auto",
         max_gradient_norm: float | None = None,
         seed: int = 0,
+        parallel: Callable[[nn.Module], nn.Module] = lambda module: module,
     ) -> None:
         epoch_length = math.ceil(schedule.steps_per_epoch)
         # MONAI gives None for a component that is `_disabled_`.
@@ -47,7 +62,7 @@ class Trainer(SupervisedTrainer):
             (batches(schedule.done) for _ in itertools.count()),
             network,
             optimizer,
-            loss_function=self._terms,
+            loss_function=parallel(_Terms(network, self.objectives)),
             epoch_length=epoch_length,
             train_handlers=self.handlers,
             decollate=False,
@@ -75,14 +90,11 @@ class Trainer(SupervisedTrainer):
     def _raise(self, error: BaseException) -> None:
         raise error
 
-    def _terms(self, batch: Batch) -> dict[str, Tensor]:
-        return {name: term for objective in self.objectives for name, term in objective(self.network, batch).items()}
-
     def _iteration(self, engine: SupervisedTrainer, batchdata: Batch) -> dict[str, float]:
         return self.step(batchdata)
 
     def step(self, batch: Batch) -> dict[str, float]:
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.schedule.done]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.schedule.done, rank()]).generate_state(1)[0]))
         batch = {key: value.to(self.state.device) for key, value in batch.items()}
         batch |= {"notes": {}, "warming_up": self.schedule.warming_up}
         self.network.train()
@@ -90,16 +102,17 @@ class Trainer(SupervisedTrainer):
         for augment in self.augmenters:  # outside autocast: bf16 is too coarse for a sampling grid
             batch = augment(batch)
         with autocast(self.state.device, self.precision):
-            terms = self.loss_function(batch)
+            terms, notes = self.loss_function(batch)
         loss = torch.stack(list(terms.values())).sum()
         loss.backward()
-        figures = {"loss": loss} | {f"loss_{name}": term for name, term in terms.items()} | batch["notes"]
+        figures = {"loss": loss} | {f"loss_{name}": term for name, term in terms.items()} | notes
         if self.max_gradient_norm:
             parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
             figures["gradient_norm"] = nn.utils.clip_grad_norm_(parameters, self.max_gradient_norm, foreach=True)
         output = {name: value.item() for name, value in figures.items()}
         self._require_finite(output, batch)
         self.optimizer.step()
+        share_statistics(self.network)
         return output | {"learning_rate": self.optimizer.param_groups[0]["lr"]}
 
     def _require_finite(self, output: dict[str, float], batch: Batch) -> None:

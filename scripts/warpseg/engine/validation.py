@@ -19,9 +19,10 @@ _LEAST_WORK = 1_500_000
 
 class Validator(Protocol):
     name: str
-    work: int  # pixels in the whole validation set
+    work: int  # pixels in this rank's part of the validation set
 
-    def __call__(self, network: nn.Module, share: float) -> float: ...
+    def __call__(self, network: nn.Module, share: float) -> dict[str, float]:
+        """The score, under `name`, and any others to record."""
 
 
 def _held(rounds: int, done: int, steps: int) -> int:
@@ -80,7 +81,8 @@ class Validation:
         self._ended, scores = self.schedule.finished, {}
         if share:
             with eval_mode(engine.network):
-                scores[name] = engine.state.output[name] = self.validator(engine.network, share)
+                scores = self.validator(engine.network, share)
+            engine.state.output |= scores
         is_best = scores.get(name, math.inf) >= self._record.get(name, -math.inf)
         if is_best:
             self._record = {"kept_step": done} | scores

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from monai.inferers import Inferer, sliding_window_inference
 from torch import Tensor, nn
 
+from warpseg.inference.views import mean_over_views
 from warpseg.networks.hardware import autocast
 
 _PIXELS = {"cpu": 8 * 224**2, "cuda": 64 * 224**2}  # per pass
@@ -20,8 +22,8 @@ class SliceInferer(Inferer):
     A whole slice at once is cheaper, but Swin's windows then fall where they never did in training, and cut organs.
     """
 
-    def __init__(self, patch: Sequence[int], device: torch.device, precision: str = "auto") -> None:
-        self.patch, self.device, self.precision = list(patch), device, precision
+    def __init__(self, patch: Sequence[int], device: torch.device, precision: str = "auto", tta: bool = False) -> None:
+        self.patch, self.device, self.precision, self.tta = list(patch), device, precision, tta
 
     def work(self, shape: Sequence[int]) -> int:
         """The pixels that go through the network for one slice."""
@@ -39,4 +41,5 @@ class SliceInferer(Inferer):
         count = max(1, _PIXELS.get(self.device.type, _PIXELS["cpu"]) // math.prod(self.patch))
         slices = torch.as_tensor(inputs).to(self.device)
         blending = {"overlap": _OVERLAP, "mode": "gaussian", "sigma_scale": 0.25, "padding_mode": "replicate"}
-        return sliding_window_inference(slices, self.patch, count, predict, **blending).cpu()
+        predictor = partial(mean_over_views, predict) if self.tta else predict
+        return sliding_window_inference(slices, self.patch, count, predictor, **blending).cpu()

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from warpseg.errors import refuse
-from warpseg.outputs import OutputFolder
 from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
 
 
-def list_scans(sources: Sequence[Path], output: Path, channels: int) -> dict[str, tuple[Path, ...]]:
-    """Each mask's file name, with the file of its scan or a file per channel. Nothing may be lost by writing them."""
+def list_scans(sources: Sequence[Path], channels: int) -> dict[str, tuple[Path, ...]]:
+    """Each case's name, with the file of its scan or a file per channel."""
     paths = list({path.absolute(): path for source in sources for path in find_scans(source)}.values())
     groups: list[tuple[str, tuple[Path, ...]]] = []
     for case, files in group_channels(paths):  # numbered files are a case's channels only if the model takes so many
@@ -23,6 +22,4 @@ def list_scans(sources: Sequence[Path], output: Path, channels: int) -> dict[str
             if first.setdefault(name_key(name), files[0]) != files[0]
         ]
     )
-    scans = {f"{name}.nii.gz": files for name, files in groups}
-    OutputFolder(output).claim(scans, inputs=paths)
-    return scans
+    return dict(groups)

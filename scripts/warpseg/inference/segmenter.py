@@ -1,28 +1,44 @@
-"""Scans in, masks out."""
+"""A scan in, its mask out."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import nn
 
 from warpseg import console
-from warpseg.errors import InputError, refuse
-from warpseg.outputs import OutputFolder
+from warpseg.errors import InputError
+from warpseg.inference.inferer import SliceInferer
+from warpseg.inference.tensors import as_volume
+from warpseg.inference.trust import confidence, trust
+from warpseg.networks.hardware import for_inference
 from warpseg.runs.model import Model
 from warpseg.volumes.intensity import sample
-from warpseg.volumes.nifti import encode_nifti
 from warpseg.volumes.pieces import centred_patch, keep_largest
 from warpseg.volumes.preparation import PreparedScan
-from warpseg.volumes.read import read_scan
-from warpseg.volumes.volume import UNORIENTED, Volume
+from warpseg.volumes.volume import Volume
 
 
-class Segmenter:
-    def __init__(self, model: Model, network: nn.Module, inferer: Inferer, any_modality: bool = False) -> None:
-        self.model, self.network, self.inferer, self.any_modality = model, network, inferer, any_modality
+@dataclass(frozen=True)
+class Segmented:
+    """One frame's result. Its arrays lie on the scan's own grid: x, y, z, 1."""
+
+    mask: np.ndarray
+    trust: dict[int, float]  # by label
+    percent_confidence: np.ndarray | None
+
+
+class Segmenter(Inferer):
+    def __init__(
+        self, model: Model, device: torch.device, precision: str = "auto", any_modality: bool = False, tta: bool = False
+    ) -> None:
+        self.model, self.any_modality = model, any_modality
+        self.slices = SliceInferer(model.preparation.patch, device, precision, tta)
+
+    def ready(self, network: nn.Module) -> nn.Module:
+        return for_inference(network.to(self.slices.device), self.slices.device, self.slices.precision)
 
     def _frames(self, scan: Volume) -> list[Volume]:
         """A fourth axis is time to a model of one channel, and channels to any other."""
@@ -37,7 +53,7 @@ class Segmenter:
                 raise InputError(f"{scan.path}: {cause}. Use a model trained on such scans, or give --any_modality.")
         return scan.frames() if len(channels) == 1 else [scan]
 
-    def _segment_frame(self, frame: Volume) -> np.ndarray:
+    def _segment_frame(self, frame: Volume, network: nn.Module, with_confidence: bool) -> Segmented:
         prepared = PreparedScan(frame, self.model.preparation)
         if prepared.slicing.resliced:
             console.progress.print(
@@ -53,37 +69,32 @@ class Segmenter:
             """What an earlier look found counts too, by its margin."""
             for slab in prepared.slabs(slices):
                 part = slab, rows, columns
-                logits = self.inferer(prepared.images(slab)[..., rows, columns], self.network)
+                logits = self.slices(prepared.images(slab)[..., rows, columns], network)
                 earlier, votes = (torch.tensor(one[part][:, None], dtype=torch.float32) for one in (classes, margins))
                 best, ranked = logits.scatter_add(1, earlier.long(), votes).topk(2, dim=1)
                 classes[part], seconds[part], margins[part] = ranked[:, 0], ranked[:, 1], best[:, 0] - best[:, 1]
             keep_largest(classes, single, seconds, margins)
 
         look(*np.s_[:, :, :])
+        first = classes
         # Training centres its patches on the organs, whereas the first look's seams may have cut through them.
         if centred := centred_patch(classes, self.model.preparation.patch):
+            first = classes.copy()
             look(*centred)
+            margins[centred] /= 2
+        trusted = dict(zip(self.model.labels, trust(classes, margins, first, len(numbers)), strict=True))
         for one in classes:  # all at once, the index would take eight bytes a pixel
             one[:] = numbers[one]
-        return prepared.restore(classes, margins)
+        percents = (100 * confidence(margin) + 0.5 for margin in margins)
+        return Segmented(
+            prepared.restore(classes, margins), trusted, prepared.restore_bytes(percents) if with_confidence else None
+        )
 
-    def __call__(self, scan: Volume) -> np.ndarray:
-        """The labels on the scan's own grid: x, y, z, frames."""
-        masks = [self._segment_frame(frame) for frame in self._frames(scan)]
-        return np.concatenate(masks, axis=3) if len(masks) > 1 else masks[0]
+    def segment(self, scan: Volume, network: nn.Module, with_confidence: bool = False) -> list[Segmented]:
+        """Frame by frame, with a network that is `ready`."""
+        return [self._segment_frame(frame, network, with_confidence) for frame in self._frames(scan)]
 
-    def write_masks(self, scans: Mapping[str, tuple[Path, ...]], output: Path) -> None:
-        """A bad scan does not cost the others their masks: its fault is raised at the end."""
-        folder, faults = OutputFolder(output), []
-        if self.model.training.get("finished") is False:
-            step = self.model.training.get("kept_step")
-            console.progress.print(f"Note: the run is unfinished. These are its weights of step {step}.")
-        for name in console.track(scans, "Segmenting"):
-            try:
-                scan = read_scan(scans[name])
-                console.results.print(folder.write(name, encode_nifti(self(scan), scan.header)))
-                if not scan.oriented:
-                    console.progress.print(f"Note: {scan.path}: {UNORIENTED}")
-            except InputError as error:
-                faults.append(str(error))
-        refuse(faults)
+    def __call__(self, inputs: MetaTensor, network: nn.Module) -> torch.Tensor:  # type: ignore[override]
+        """For MONAI Label: a batch of one scan from `LoadScan`, to labels (1, frames, x, y, z)."""
+        frames = self.segment(as_volume(inputs[0]), self.ready(network))
+        return torch.from_numpy(np.stack([frame.mask[..., 0] for frame in frames]))[None]

@@ -71,7 +71,9 @@ class Block(SwinTransformerBlock):
         sizes = {"n": len(layout.offsets), "h": self.attn.num_heads}
         q, k, v = rearrange(qkv, "b (w n) (three h c) -> (b w) n three h c", three=3, **sizes).unbind(2)
         bias = F.embedding(layout.offsets, self.attn.relative_position_bias_table).permute(2, 0, 1).contiguous()
-        bias = bias[None] if layout.mask is None else (bias + layout.mask.expand(len(x), -1, -1, -1, -1)).flatten(0, 1)
+        bias = (
+            bias[None] if layout.mask is None else (bias + layout.mask.expand(x.shape[0], -1, -1, -1, -1)).flatten(0, 1)
+        )
         mixed = _attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), bias.to(q.dtype))
         slots = rearrange(mixed, "(b w) h n c -> b (w n) (h c)", w=len(layout.gather) // sizes["n"])
         return self.attn.proj(slots.index_select(1, layout.scatter)).view(x.shape)

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from warpseg.errors import InputError
+from warpseg.networks.ensemble import Ensemble
 from warpseg.networks.int8 import in_int8
 from warpseg.networks.swin_unet import SwinUNet
 
@@ -48,4 +49,5 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 def for_inference(network: nn.Module, device: torch.device, precision: str) -> nn.Module:
     """Under `auto`, a Swin-UNet on a CPU with AVX2 and no bf16 becomes an int8 copy of its present weights."""
     suits = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") and not _has_bf16(device)
-    return in_int8(network) if precision == "auto" and suits and isinstance(network, SwinUNet) else network
+    is_swin = isinstance(network[0] if isinstance(network, Ensemble) else network, SwinUNet)
+    return in_int8(network) if precision == "auto" and suits and is_swin else network

@@ -7,7 +7,7 @@ import torch
 from timm.layers import Mlp
 from torch import Tensor, nn
 
-from warpseg.networks.swin_unet import Head, SwinUNet
+from warpseg.networks.swin_unet import Head
 
 _WEIGHT_STEPS = 63  # with 127, AVX2's 16-bit sums of two products would saturate
 _INPUT_STEPS = 254  # leaves room for rounding the zero point
@@ -35,7 +35,7 @@ class Int8Linear(nn.Module):
         return torch.ops.onednn.qlinear_pointwise(*operands, 1.0, 0, torch.float32, self.activation, [], "none")
 
 
-def in_int8(network: SwinUNet) -> nn.Module:
+def in_int8(network: nn.Module) -> nn.Module:
     """A copy that shares the original's weights, but for those of its linear layers."""
     network = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()})
     for module in network.modules():

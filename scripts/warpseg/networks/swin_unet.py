@@ -20,7 +20,8 @@ KEPT_PIXELS = 7 * 224**2  # about 1.4 GB of activations
 
 
 def _chunks(x: Tensor) -> Sequence[Tensor]:
-    return x.split(max(1, CACHED_VALUES // x[0].numel())) if x.is_cpu else [x]
+    whole = not x.is_cpu or torch.compiler.is_exporting()  # an exported graph must fit any batch
+    return [x] if whole else x.split(max(1, CACHED_VALUES // x[0].numel()))
 
 
 def _smooth(maps: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ class _SquaredLengths(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrices: Tensor) -> Tensor:
-        products = F.linear(x, matrices.flatten(0, 1)).view(len(x), len(matrices), -1)
+        products = F.linear(x, matrices.flatten(0, 1)).unflatten(1, matrices.shape[:2])
         ctx.save_for_backward(x.to(products.dtype), matrices)
         return torch.linalg.vector_norm(products, dim=-1).float().square()
 

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 
 from warpseg.datasets.batches import Batch
 from warpseg.errors import InputError
+from warpseg.networks.ranks import joined
 
 
 class Supervised:
     """Calls `loss(logits, label)`, and passes it those other entries of the batch that it names as parameters.
 
-    `teacher_logits` is None while the teacher warms up.
+    `teacher_logits` is None while the teacher warms up. Dice pools its sums over the batch, so with several ranks
+    the loss gets their joined batch.
     """
 
     def __init__(self, loss: Callable[..., Tensor], classes: int) -> None:
@@ -27,4 +29,5 @@ class Supervised:
                 "background. Set its out_channels to $len(@plan.labels)."
             )
         extras = {key: batch.get(key) for key in self._wanted if key in batch or key == "teacher_logits"}
-        return {"supervised": self.loss(logits, batch["label"], **extras)}
+        extras = {key: joined(value) if isinstance(value, Tensor) else value for key, value in extras.items()}
+        return {"supervised": self.loss(joined(logits), joined(batch["label"]), **extras)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -68,8 +69,13 @@ def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
     preparation = plan.preparation
     grid = f"patches of {_size(preparation.patch)} at {preparation.spacing} {preparation.unit}"
     validation = f"validating on {_count(split.val)}" if split.val else "no validation, so the last weights are kept"
+    if seen := list(compress(survey.frames, split.earlier.among(survey.frames))):
+        console.progress.print(f"Note: the earlier run trained on {_count(seen)} here, so none of them is held out.")
+    if spent := [frame.case.name for frame in seen if frame.case.side == "test"]:
+        console.progress.print(f"Note: these are among them, and can no longer test the model: {', '.join(spent)}.")
+    held_out = f"; holding out {_count(split.held_out)}" if split.held_out else ""
     console.progress.print(
-        f"Training on {_count(split.train)}; {validation}.\n"
+        f"Training on {_count(split.train)}; {validation}{held_out}.\n"
         f"{len(plan.labels) - 1} labels; {preparation.planes[0]} slices; "
         f"{grid if preparation.spacing else f'each resized to {_size(preparation.patch)}'}."
     )

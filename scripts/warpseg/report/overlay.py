@@ -1,15 +1,18 @@
-"""A picture of masks over their scans."""
+"""Pictures of masks over their scans."""
 
-import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from warpseg.volumes.colours import colour, hex_colour
 from warpseg.volumes.find import scan_name
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.read import read_labels, read_volume
@@ -17,34 +20,82 @@ from warpseg.volumes.read import read_labels, read_volume
 _SLICES = 3
 
 
-def draw_overlays(cases: Sequence[tuple[Path, Path, Path]], names: dict[int, str]) -> bytes:
-    """A PNG with a column per (scan, mask, truth): the mask in colour, the truth as a white outline."""
+def show(axes: Axes, values: np.ndarray, spacing: np.ndarray, **style: Any) -> AxesImage:
+    """One slice, as radiologists see it."""
+    axes.set_axis_off()
+    return axes.imshow(values.swapaxes(0, 1), origin="lower", aspect=spacing[1] / spacing[0], **style)
+
+
+def outline(axes: Axes, labels: np.ndarray, ink: str | None = None, width: float = 1.0) -> None:
+    rows, columns = (np.arange(-1, side + 1) for side in labels.shape)
+    for label in np.unique(labels[labels > 0]).tolist():
+        axes.contour(
+            rows, columns, np.pad(labels == label, 1).T, [0.5], colors=ink or hex_colour(label), linewidths=width
+        )
+    axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(-0.5, labels.shape[1] - 0.5))
+
+
+def grey_range(image: np.ndarray) -> dict[str, Any]:
+    body = image[image >= image.mean()]  # without the air
+    low, high = np.percentile(body, [2, 99])
+    return {"cmap": "gray", "vmin": low - 0.2 * (high - low), "vmax": high}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One frame's scan, mask and truth, as slices."""
+
+    image: np.ndarray
+    mask: np.ndarray
+    truth: np.ndarray
+    spacing: np.ndarray
+
+    @classmethod
+    def read(cls, scan: Path | None, mask: Path, truth: Path, frame: int = 0) -> "Comparison":
+        labels = read_labels(truth)
+        image = read_volume(scan).on_grid_of(labels) if scan else np.zeros((*labels.shape, 1), np.uint8)
+        slicing, volumes = Slicing(labels), (image, read_labels(mask).on_grid_of(labels), labels.voxels)
+        image, predicted, true = (slicing.cut(one)[:, min(frame, one.shape[3] - 1)] for one in volumes)
+        return cls(image, predicted, true, slicing.spacing)
+
+    def draw(self, axes: Axes, z: int) -> None:
+        """The mask in colour, the truth as a white outline."""
+        show(axes, self.image[z], self.spacing, **grey_range(self.image[z]))
+        tint = np.zeros((*self.mask[z].shape, 4), np.uint8)
+        for label in np.unique(self.mask[z][self.mask[z] > 0]).tolist():
+            tint[self.mask[z] == label] = (*colour(label), 60)
+        show(axes, tint, self.spacing)
+        outline(axes, self.mask[z], width=1.4)
+        outline(axes, self.truth[z], "white", 0.8)
+
+    def worst_slices(self) -> Figure:
+        errors = np.count_nonzero(self.mask != self.truth, axis=(1, 2))
+        figure = Figure((3.2 * _SLICES, 3), layout="constrained")
+        labelled = np.argwhere((self.mask | self.truth).any(0))
+        ranked = np.lexsort((self.truth.any((1, 2)), errors))[::-1]
+        columns = figure.subplots(1, min(_SLICES, len(errors)), squeeze=False)[0]
+        for axes, z in zip(columns, sorted(ranked[:_SLICES]), strict=True):
+            self.draw(axes, z)
+            if len(labelled):
+                margin = 5 + 0.15 * np.ptp(labelled, axis=0).max()
+                low, high = (
+                    (labelled.min(0) - margin).clip(0),
+                    np.minimum(labelled.max(0) + margin, self.mask.shape[1:]),
+                )
+                axes.set(xlim=(low[0] - 0.5, high[0] - 0.5), ylim=(low[1] - 0.5, high[1] - 0.5))
+        return figure
+
+
+def draw_overlays(cases: Sequence[tuple[Path, Path, Path]], names: dict[int, str]) -> Figure:
+    """A column for each (scan, mask, truth)."""
     figure = Figure((2.6 * len(cases), 2.3 * _SLICES + 0.7), layout="constrained")
-    organs = [label for label in names if label]
-    colours = {label: colormaps["tab10"](index % 10) for index, label in enumerate(organs)}
-    for column, (scan_file, *label_files) in zip(
-        figure.subplots(_SLICES, len(cases), squeeze=False).T, cases, strict=True
-    ):
-        scan = read_volume(scan_file)
-        slicing = Slicing(scan)
-        volumes = (scan.voxels, *(read_labels(file).on_grid_of(scan) for file in label_files))
-        image, mask, truth = (slicing.cut(voxels)[:, 0].swapaxes(1, 2) for voxels in volumes)
-        low, high = np.percentile(image[image > image.mean()], [2, 98])  # of the body, without the air
-        column[0].set_title(scan_name(scan_file), parse_math=False)
-        shown = np.quantile(np.flatnonzero(truth.any((1, 2))), np.linspace(0.75, 0.25, _SLICES)).astype(int)
+    for column, files in zip(figure.subplots(_SLICES, len(cases), squeeze=False).T, cases, strict=True):
+        case = Comparison.read(*files)
+        column[0].set_title(scan_name(files[0]), parse_math=False)
+        shown = np.quantile(np.flatnonzero(case.truth.any((1, 2))), np.linspace(0.75, 0.25, _SLICES)).astype(int)
         for axes, z in zip(column, shown, strict=True):
-            view = {"origin": "lower", "aspect": slicing.spacing[1] / slicing.spacing[0]}
-            axes.imshow(image[z], cmap="gray", vmin=low, vmax=high, **view)
-            tint = np.zeros((*mask[z].shape, 4))
-            for label, colour in colours.items():
-                tint[mask[z] == label] = (*colour[:3], 0.55)
-                if (truth[z] == label).any():
-                    axes.contour(truth[z] == label, [0.5], colors="white", linewidths=0.7)
-            axes.imshow(tint, **view)
-            axes.set_axis_off()
-    legend = [Patch(color=colour, label=names[label]) for label, colour in colours.items()]
-    outline = Line2D([], [], color="grey", linewidth=0.7, label="outline: truth")
-    figure.legend(handles=[*legend, outline], loc="outside lower center", ncols=min(6, len(legend) + 1), frameon=False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=100)
-    return picture.getvalue()
+            case.draw(axes, z)
+    legend = [Patch(color=hex_colour(label), label=name) for label, name in names.items()]
+    truth = Line2D([], [], color="grey", linewidth=0.7, label="white outline: truth")
+    figure.legend(handles=[*legend, truth], loc="outside lower center", ncols=min(6, len(legend) + 1), frameon=False)
+    return figure

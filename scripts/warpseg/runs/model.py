@@ -1,15 +1,11 @@
-"""model.json and the weights: all that is needed to use a run. Nothing in them is ever run as code."""
+"""model.json: with the weights, all that is needed to use a run."""
 
-import pydoc
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from warpseg.errors import InputError
 from warpseg.jsonfile import read_json
-from warpseg.networks.weights import read_weights
 from warpseg.volumes.intensity import Channel
 from warpseg.volumes.preparation import Preparation
 
@@ -17,7 +13,15 @@ FORMAT = 1
 DESCRIPTION = "model.json"
 CHECKPOINT = "unfinished.pt"
 WEIGHTS = "models/model.pt"
-_KNOWN_NETWORKS = ("warpseg.", "monai.networks.nets.", "timm.models.")
+HISTORY = "history.csv"
+REPORT = "report.html"
+SAMPLES = "samples.npz"
+OUT_OF_FOLD = "out_of_fold"
+MAX_FOLDS = 100
+
+
+def fold_name(fold: int) -> str:
+    return f"fold_{fold}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,16 @@ class Model:
     preparation: Preparation
     network: str
     arguments: dict[str, Any]
-    training: dict[str, Any] = field(default_factory=dict)  # a record for people; no result depends on it
+    members: int = 1  # networks whose logits are averaged
+    training: dict[str, Any] = field(default_factory=dict)  # a record; no mask depends on it
+
+    @property
+    def dice(self) -> dict[int, float]:
+        """By label: out of fold, or else on the validation cases."""
+        if measured := self.training.get("out_of_fold_dice"):
+            return {int(label): float(value) for label, value in measured.items()}
+        keys = {label: f"val_dice_{label}" for label in self.labels}
+        return {label: float(self.training[key]) for label, key in keys.items() if key in self.training}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -37,7 +50,7 @@ class Model:
                 for label, name in self.labels.items()
             ],
             "preparation": asdict(self.preparation),
-            "network": {"name": self.network, "arguments": self.arguments},
+            "network": {"name": self.network, "arguments": self.arguments, "members": self.members},
             "training": self.training,
         }
 
@@ -52,36 +65,17 @@ def read_model(run: Path) -> Model:
     try:
         if content["format"] > FORMAT:
             raise InputError(f"{file}: has format {content['format']}, from a later warpseg. Upgrade warpseg.")
-        preparation = content["preparation"]
+        preparation, members = content["preparation"], content["network"].get("members", 1)
+        if members not in range(1, MAX_FOLDS + 1):
+            raise ValueError(f"{members} members")
         return Model(
-            labels={int(entry["label"]): entry["name"] for entry in content["classes"]},
+            labels={int(entry["label"]): str(entry["name"]) for entry in content["classes"]},
             single_piece=[entry["label"] for entry in content["classes"] if entry["single_piece"]],
             preparation=Preparation(**preparation | {"channels": [Channel(**c) for c in preparation["channels"]]}),
             network=str(content["network"]["name"]),
-            arguments=content["network"]["arguments"],
+            arguments=dict(content["network"]["arguments"]),
+            members=int(members),
             training=dict(content["training"]),
         )
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file}: is damaged ({error!r}). Copy the run again.") from error
-
-
-def _network_class(run: Path, name: str, trust: bool) -> type[nn.Module]:
-    # The name is checked before it is imported, and the class after, since a module also holds what it imports.
-    found = pydoc.locate(name) if trust or name.startswith(_KNOWN_NETWORKS) else None
-    is_network = isinstance(found, type) and issubclass(found, nn.Module)
-    if found and (trust or (is_network and found.__module__.startswith(_KNOWN_NETWORKS))):
-        return found  # type: ignore[return-value]
-    remedy = "Install its package." if trust else "If you trust whoever made the run, give --trust."
-    raise InputError(f"{run / DESCRIPTION}: '{name}' is not a network of warpseg, MONAI or timm. {remedy}")
-
-
-def load_network(run: Path, model: Model, trust: bool = False) -> nn.Module:
-    kind = _network_class(run, model.network, trust)
-    try:
-        network = kind(**model.arguments)
-        network.load_state_dict(read_weights(run / WEIGHTS))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"{run}: its weights and arguments do not fit {model.network}. Copy the whole run again."
-        ) from error
-    return network.eval()

@@ -20,6 +20,10 @@ def scan_name(path: Path) -> str:
     return _ENDING.sub("", path.name) if path.is_file() else Path(os.path.normpath(path.absolute())).name
 
 
+def frame_name(case: str, frame: int, frames: int) -> str:
+    return f"{case}[{frame}]" if frames > 1 else case
+
+
 def name_key(name: str) -> str:
     """Equal for names that macOS or Windows would take for one."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -76,9 +76,10 @@ def read_nifti(path: Path) -> Volume:
     return Volume(path, voxels, affine, header, oriented=bool(header["sform_code"] or header["qform_code"]))
 
 
-def encode_nifti(voxels: np.ndarray, header: nib.Nifti1Header) -> bytes:
+def encode_nifti(voxels: np.ndarray, header: nib.Nifti1Header, scale: float = 1.0) -> bytes:
     """The content of a .nii.gz file. A fourth axis of length one is dropped, and a 2-D scan's mask is 2-D."""
     axes = 4 if voxels.shape[3] > 1 else 2 if header["dim"][0] == 2 else 3
     image = nib.Nifti1Image(voxels.reshape(voxels.shape[:axes]), None, header)
     image.set_data_dtype(voxels.dtype)
+    image.header.set_slope_inter(scale, 0)
     return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)

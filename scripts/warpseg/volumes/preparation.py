@@ -1,5 +1,6 @@
 """The one way from a scan to the network's slices, and the one way back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,3 +67,8 @@ class PreparedScan:
         for index, (one, margin) in enumerate(zip(labels, margins, strict=True)):
             slices[index] = resize_labels(one, shape, spline=True) if self._spline else resize_votes(one, margin, shape)
         return self.slicing.join(slices)
+
+    def restore_bytes(self, maps: Iterable[np.ndarray]) -> np.ndarray:
+        """Each slice's values from 0 to 255, interpolated to the scan's own grid."""
+        shape = list(self.slicing.shape)
+        return self.slicing.join(np.stack([resize(one, shape).astype(np.uint8)[None] for one in maps]))

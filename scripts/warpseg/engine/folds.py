@@ -1,0 +1,123 @@
+"""Cross-validation: a run for each fold, its masks for the cases that it held out, and the folds as an ensemble."""
+
+import gc
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from warpseg import console
+from warpseg.datasets.cases import Case
+from warpseg.datasets.split import Split, patients, split_cases
+from warpseg.datasets.survey import Frame, Survey
+from warpseg.engine.checkpoints import resume
+from warpseg.engine.identity import identity
+from warpseg.inference.masks import MaskWriter
+from warpseg.inference.segmenter import Segmenter
+from warpseg.networks.ranks import from_first
+from warpseg.networks.weights import read_weights
+from warpseg.report.page import write_report
+from warpseg.report.scores import Pair, score_pairs
+from warpseg.report.summary import mean_dice
+from warpseg.runs.folder import RunFolder
+from warpseg.runs.model import CHECKPOINT, OUT_OF_FOLD, WEIGHTS, fold_name, read_model
+from warpseg.runs.network import load_network
+from warpseg.volumes.find import name_key
+
+_AFTERWARDS = 2  # a fold leaves this many times the longest segmenting so far, which covers the scores and the report
+
+
+def _names(frames: list[Frame]) -> dict[Case, str]:
+    cases = list(dict.fromkeys(frame.case for frame in frames))
+    uses = Counter(name_key(case.name) for case in cases)  # train/ and val/ may each count from 1
+    return {case: case.name if uses[name_key(case.name)] == 1 else f"{case.side}_{case.name}" for case in cases}
+
+
+def _checksums(frames: list[Frame]) -> dict[str, int]:
+    names, sums = _names(frames), dict[str, int]()
+    for frame in frames:
+        name = names[frame.case]
+        sums[name] = zlib.crc32(
+            frame.signature.tobytes() + repr((frame.case.patient, frame.organs)).encode(), sums.get(name, 0)
+        )
+    return sums
+
+
+def _is_finished(run: Path) -> bool:
+    return (run / WEIGHTS).exists() and not (run / CHECKPOINT).exists()
+
+
+def _segment(run: Path, scans: dict[str, tuple[Path, ...]], device: torch.device, precision: str) -> None:
+    model = read_model(run)
+    segmenter = Segmenter(model, device, precision, any_modality=True)
+    with console.no_results():
+        MaskWriter(segmenter, load_network(run, model, trust=True))(scans, run.parent / OUT_OF_FOLD)
+
+
+def _save_ensemble(folder: RunFolder, runs: list[Path], survey: Survey, splits: list[Split]) -> None:
+    held_out, masks = [frame for split in splits for frame in split.held_out], folder.path / OUT_OF_FOLD
+    groups = patients(held_out)
+    patient_of = {held_out[index].case: held_out[min(group)].case.patient for group in groups for index in group}
+    pairs = [
+        Pair(name, patient_of[case], masks / f"{name}.nii.gz", case.label, case.images[0])
+        for case, name in _names(held_out).items()
+    ]
+    rows = score_pairs(pairs, survey.description, masks)
+    models, used = [read_model(run) for run in runs], splits[0].train + splits[0].val + splits[0].held_out
+    record = {
+        "train_cases": list(_names(used).values()),
+        "init": models[0].training.get("init"),
+        "out_of_fold_dice": mean_dice(rows),
+    }
+    single = [label for label in models[0].single_piece if all(label in model.single_piece for model in models)]
+    weights = {
+        f"{i}.{name}": value for i, run in enumerate(runs) for name, value in read_weights(run / WEIGHTS).items()
+    }
+    folder.save(replace(models[0], single_piece=single, members=len(runs), training=record), weights)
+
+
+def cross_validate(setting: Callable[[str], Any], train: Callable[[dict[str, Any]], None]) -> None:
+    """`setting` resolves an id of the config, and `train` runs that config with some ids changed."""
+    device, folder, survey, count = map(setting, ("torch_device", "folder", "survey", "folds"))
+    common = (survey, setting("val_fraction"), setting("seed"), setting("split").earlier, count)
+    splits = [split_cases(*common, fold) for fold in range(count)]
+    names = _names([frame for split in splits for frame in split.held_out])
+    runs = [folder.path / fold_name(fold) for fold in range(count)]
+    ours = identity({"cases": _checksums(splits[0].train + splits[0].val + splits[0].held_out)})
+
+    with folder.lock():
+        if not (saved := resume(folder, ours)):
+            for run in runs:
+                RunFolder(run, resumable=False)
+        first, minutes = saved["folds_done"] if saved else 0, setting("max_minutes")
+        share = 60 * (minutes or 0) / count
+        deadline, longest = setting("started") + share * (count - first), 0.0
+        for fold, run in list(enumerate(runs))[first:]:
+            console.progress.print(f"\nFold {fold} of 0 to {count - 1}.")
+            folder.write_checkpoint(ours | {"folds_done": fold})
+            if not from_first(_is_finished(run)):
+                now = time.time()
+                # Each attempt at a fold must have the same max_minutes, so its start moves instead.
+                seconds = min(share, (deadline - now) / (count - fold)) - _AFTERWARDS * longest
+                budget = {"max_minutes": minutes and minutes / count, "started": now + max(seconds, share / 2) - share}
+                try:
+                    train({"fold": fold, "output_dir": run} | budget)
+                finally:
+                    if not any((one / name).exists() for one in runs for name in (WEIGHTS, CHECKPOINT)):
+                        folder.drop_checkpoint()  # the settings were at fault, and there is nothing to lose
+                gc.collect()  # the trainer and its handlers hold each other
+            if folder.writes:
+                start = time.time()
+                scans = {names[frame.case]: frame.case.images for frame in splits[fold].held_out}
+                _segment(run, scans, device, setting("precision"))
+                longest = max(longest, time.time() - start)
+        if folder.writes:
+            _save_ensemble(folder, runs, survey, splits)
+        folder.drop_checkpoint()
+    if folder.writes and setting("report"):
+        write_report(folder.path)

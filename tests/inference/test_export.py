@@ -1,0 +1,48 @@
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from support import load, model, warpseg
+from warpseg import Segmenter, load_network, read_model
+from warpseg.volumes.read import read_scan
+
+
+@pytest.fixture(scope="module")
+def exported(run, tmp_path_factory):
+    file = tmp_path_factory.mktemp("onnx") / "model.onnx"
+    warpseg("export", run, "-o", file)
+    return file
+
+
+@pytest.mark.parametrize("batch", [1, 7])
+def test_onnx_runtime_gives_the_same_masks(data, run, exported, tmp_path, batch):
+    session = onnxruntime.InferenceSession(exported)
+
+    def network(patches):
+        return torch.cat([torch.from_numpy(session.run(None, {"image": p.numpy()})[0]) for p in patches.split(batch)])
+
+    patches = torch.randn(7, 1, 48, 32)
+    assert torch.allclose(network(patches), load_network(run, read_model(run))(patches), atol=1e-4)
+    warpseg("segment", run, data / "images/a.nii.gz", "-o", tmp_path, "--precision", "fp32", "--device", "cpu")
+    (frame,) = Segmenter(read_model(run), torch.device("cpu"), "fp32").segment(
+        read_scan([data / "images/a.nii.gz"]), network
+    )
+    assert frame.mask.any()
+    assert np.array_equal(frame.mask[..., 0], load(tmp_path / "a.nii.gz"))
+
+
+def test_it_carries_its_preparation_and_nothing_of_its_maker(run, exported):
+    beside = json.loads(exported.with_suffix(".onnx.json").read_text())
+    assert beside == {key: model(run)[key] for key in ("format", "classes", "preparation")}
+    assert json.loads(onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map["warpseg"]) == beside
+    assert b"site-packages" not in exported.read_bytes()
+    assert b"swin_unet.py" not in exported.read_bytes()
+
+
+def test_refusals(run, exported, tmp_path, refused):
+    refused("export", run, "-o", tmp_path, saying=["does not end in .onnx"])
+    refused("export", run, "-o", shutil.copy(exported, tmp_path), saying=["did not write it"])
