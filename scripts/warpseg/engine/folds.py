@@ -29,7 +29,7 @@ from warpseg.runs.model import CHECKPOINT, OUT_OF_FOLD, WEIGHTS, fold_name, read
 from warpseg.runs.network import load_network
 from warpseg.volumes.find import name_key
 
-_AFTERWARDS = 2  # a fold leaves this many times the longest segmenting so far, which covers the scores and the report
+_SEGMENTING = 0.1  # of a fold's time, until it has been measured
 
 
 def _names(frames: list[Frame]) -> dict[Case, str]:
@@ -98,15 +98,16 @@ def cross_validate(setting: Callable[[str], Any], train: Callable[[dict[str, Any
         share = 60 * (minutes or 0) / count
         deadline, longest = setting("started") + share * (count - first), 0.0
         for fold, run in list(enumerate(runs))[first:]:
-            console.progress.print(f"\nFold {fold} of 0 to {count - 1}.")
+            console.progress.print(f"\n{run.name}: {fold + 1} of {count}.")
             folder.write_checkpoint(ours | {"folds_done": fold})
             if not from_first(_is_finished(run)):
-                now = time.time()
+                now, segmenting = time.time(), longest or _SEGMENTING * share
+                # As much again is left for the scores and the report.
+                seconds = min(share, (deadline - now - segmenting) / (count - fold) - segmenting)
                 # Each attempt at a fold must have the same max_minutes, so its start moves instead.
-                seconds = min(share, (deadline - now) / (count - fold)) - _AFTERWARDS * longest
                 budget = {"max_minutes": minutes and minutes / count, "started": now + max(seconds, share / 2) - share}
                 try:
-                    train({"fold": fold, "output_dir": run} | budget)
+                    train({"fold": fold, "output_dir": run, "report": setting("report") and not fold} | budget)
                 finally:
                     if not any((one / name).exists() for one in runs for name in (WEIGHTS, CHECKPOINT)):
                         folder.drop_checkpoint()  # the settings were at fault, and there is nothing to lose

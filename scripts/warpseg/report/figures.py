@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from warpseg.report.overlay import grey_range, outline, show
+from warpseg.report.overlay import grey_range, outline, show, zoom
 from warpseg.tables import Row
 from warpseg.volumes.colours import hex_colour
 
@@ -65,8 +65,7 @@ def guided_warp(samples: Mapping[str, np.ndarray], labels: list[int], unit: str)
     """A row for each sample: the slice, the confidence, the displacement and the warped slice."""
     count = sum(name.startswith("image_") for name in samples)
     numbers = np.array([*labels, 0])  # by class; the last is that of unlabelled pixels
-    height = np.clip(2.6 * np.divide(*(samples["image_0"].shape[:0:-1] * samples["spacing_0"][::-1])), 1.5, 4)
-    figure = Figure((10.6, height * count + 0.9), layout="constrained")
+    figure = Figure((10.6, 2.55 * count + 0.9), layout="constrained")
     grid = figure.subplots(count, 4, squeeze=False)
     fields = [samples[f"field_{i}"] * samples[f"spacing_{i}"][:, None, None] for i in range(count)]
     longest = max(float(np.hypot(*field).max()) for field in fields) or 1.0
@@ -78,10 +77,13 @@ def guided_warp(samples: Mapping[str, np.ndarray], labels: list[int], unit: str)
         outline(row[3], numbers[samples[f"label_{i}"][0]], "white", 0.4)
         sure = show(row[1], samples[f"confidence_{i}"][0], spacing, cmap="magma_r", vmin=0.4, vmax=1)
         moved = show(row[2], np.hypot(*field), spacing, cmap="viridis", vmin=0, vmax=longest)
-        stride = max(1, max(field.shape[1:]) // _ARROWS)
+        zoom(row[2], samples[f"label_{i}"][0] > 0)
+        stride = max(1, round(np.ptp(row[2].get_xlim()) / _ARROWS))
         x, y = np.indices(field.shape[1:])[:, ::stride, ::stride]
         arrows = -field[:, ::stride, ::stride]  # the field says where a pixel comes from
         row[2].quiver(x, y, *arrows, color="white", scale=longest * _ARROWS / 1.5, width=0.005, minlength=0.3)
+        for axes in row:
+            axes.set(xlim=row[2].get_xlim(), ylim=row[2].get_ylim())
     for axes, title in zip(
         grid[0], ("slice and labels", "confidence", f"displacement ({unit})", "warped"), strict=True
     ):

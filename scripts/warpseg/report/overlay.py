@@ -35,6 +35,14 @@ def outline(axes: Axes, labels: np.ndarray, ink: str | None = None, width: float
     axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(-0.5, labels.shape[1] - 0.5))
 
 
+def zoom(axes: Axes, labelled: np.ndarray) -> None:
+    """On a square about the labelled pixels, as far as the slice reaches."""
+    if len(points := np.argwhere(labelled)):
+        sides = np.minimum(10 + 1.25 * np.ptp(points, axis=0).max(), labelled.shape)
+        low = ((points.min(0) + points.max(0) + 1 - sides) / 2).clip(0, labelled.shape - sides) - 0.5
+        axes.set(xlim=(low[0], low[0] + sides[0]), ylim=(low[1], low[1] + sides[1]))
+
+
 def grey_range(image: np.ndarray) -> dict[str, Any]:
     body = image[image >= image.mean()]  # without the air
     low, high = np.percentile(body, [2, 99])
@@ -71,18 +79,12 @@ class Comparison:
     def worst_slices(self) -> Figure:
         errors = np.count_nonzero(self.mask != self.truth, axis=(1, 2))
         figure = Figure((3.2 * _SLICES, 3), layout="constrained")
-        labelled = np.argwhere((self.mask | self.truth).any(0))
-        ranked = np.lexsort((self.truth.any((1, 2)), errors))[::-1]
-        columns = figure.subplots(1, min(_SLICES, len(errors)), squeeze=False)[0]
-        for axes, z in zip(columns, sorted(ranked[:_SLICES]), strict=True):
+        worst = sorted(np.lexsort((self.truth.any((1, 2)), errors))[-_SLICES:])
+        labelled = (self.mask[worst] | self.truth[worst]).any(0)
+        columns = figure.subplots(1, len(worst), squeeze=False)[0]
+        for axes, z in zip(columns, worst, strict=True):
             self.draw(axes, z)
-            if len(labelled):
-                margin = 5 + 0.15 * np.ptp(labelled, axis=0).max()
-                low, high = (
-                    (labelled.min(0) - margin).clip(0),
-                    np.minimum(labelled.max(0) + margin, self.mask.shape[1:]),
-                )
-                axes.set(xlim=(low[0] - 0.5, high[0] - 0.5), ylim=(low[1] - 0.5, high[1] - 0.5))
+            zoom(axes, labelled)
         return figure
 
 
