@@ -28,9 +28,13 @@ def _score(data: Path, masks: Path) -> Row:
     return {"dice": mean["dice"], "hd95": mean["hd95"]}
 
 
+def _folder(bench: Bench, name: str, arm: str, seed: int) -> Path:
+    return bench.kept / f"{name} {arm} {seed} {bench.device}".replace(",", "").replace(" ", "-")
+
+
 def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Path], Row]) -> Row:
     """`work(data, folder)` trains, and writes the test masks to folder/masks."""
-    folder = bench.kept / f"{name} {arm} {seed} {bench.device}".replace(",", "").replace(" ", "-")
+    folder = _folder(bench, name, arm, seed)
     if not (result := folder / "result.json").exists():
         data = _data(bench, name)
         row = {"data": name, "arm": arm, "seed": seed} | work(data, folder)
@@ -51,6 +55,12 @@ def _timed(bench: Bench, name: str, arm: str, seed: int, minutes: float, *settin
         return {"seconds": seconds} | _segment(bench, data, run)
 
     return _race(bench, name, f"{arm}, {minutes:.3g} min", seed, work)
+
+
+def short_acdc_run(bench: Bench, seed: int) -> tuple[Path, Path]:
+    """The data, and the run that races DynUNet on it."""
+    row = _timed(bench, "acdc", "default", seed, 10 / _SOONER)
+    return _data(bench, "acdc"), _folder(bench, "acdc", row["arm"], seed)
 
 
 def ten_minutes(bench: Bench) -> Iterator[Row]:

@@ -6,7 +6,6 @@ change to the code, use a new DIR.
 """
 
 import argparse
-import csv
 import tempfile
 from pathlib import Path
 
@@ -17,8 +16,10 @@ import races
 import scoring
 import segmenting
 import steps
+import trust
 from bench import Bench, Row
 from warpseg.console import print_table
+from warpseg.tables import to_csv
 
 BENCHMARKS = {
     "commands": commands.measure,
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "steps": steps.measure,
     "ten_minutes": races.ten_minutes,
     "dynunet": races.dynunet,
+    "trust": trust.measure,
     "nnunet": races.nnunet,
     "published": races.published,
 }
@@ -37,15 +39,6 @@ def _hardware(device: str) -> str:
     gpu = [torch.cuda.get_device_name()] if device == "cuda" else []
     instructions = filter(torch.cpu.get_capabilities().get, _INSTRUCTIONS)
     return " ".join([f"{torch.get_num_threads()} threads", *instructions, *gpu])
-
-
-def _write(file: Path, rows: list[Row]) -> list[str]:
-    columns = list({column: None for row in rows for column in row})
-    with file.open("w", encoding="utf-8", newline="") as text:
-        table = csv.DictWriter(text, columns, lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
-    return columns
 
 
 def main() -> None:
@@ -68,9 +61,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(args.data, args.yardstick, args.output, Path(scratch), args.device, args.seeds, hardware)
             for row in BENCHMARKS[name](bench):
-                rounded = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in row.items()}
+                rounded = {
+                    key: float(f"{value:.4g}") if isinstance(value, float) else value for key, value in row.items()
+                }
                 rows.append(rounded | {"hardware": row.get("hardware", hardware)})
-                columns = _write(args.output / f"{name}.csv", rows)
+                columns = list({column: None for row in rows for column in row})
+                (args.output / f"{name}.csv").write_text("\n".join(to_csv(columns, rows).splitlines()) + "\n", "utf-8")
         print_table(columns, ([row.get(column, "") for column in columns] for row in rows))
 
 

@@ -1,10 +1,13 @@
 import json
 import shutil
 
+import nibabel as nib
 import numpy as np
 import onnxruntime
 import pytest
 import torch
+from monai.inferers import sliding_window_inference
+from torch.nn.functional import interpolate
 
 from support import load, model, warpseg
 from warpseg import Segmenter, load_network, read_model
@@ -46,3 +49,28 @@ def test_it_carries_its_preparation_and_nothing_of_its_maker(run, exported):
 def test_refusals(run, exported, tmp_path, refused):
     refused("export", run, "-o", tmp_path, saying=["does not end in .onnx"])
     refused("export", run, "-o", shutil.copy(exported, tmp_path), saying=["did not write it"])
+
+
+def test_the_documented_steps_are_enough_for_a_caller(data, run, exported, tmp_path):
+    description, image = json.loads(exported.with_suffix(".onnx.json").read_text()), nib.load(data / "images/a.nii.gz")
+    preparation, session = description["preparation"], onnxruntime.InferenceSession(exported)
+    assert (nib.aff2axcodes(image.affine), preparation["planes"]) == (tuple("LAS"), ["axial"])
+    low, high = preparation["channels"][0]["window"]
+    slices = torch.tensor((image.get_fdata().clip(low, high) - (low + high) / 2) / ((high - low) / 4)).float()
+    slices = slices.permute(2, 0, 1)[:, None]
+    size = [
+        round(n * step / preparation["spacing"])
+        for n, step in zip(image.shape[:2], image.header.get_zooms()[:2], strict=True)
+    ]
+    logits = sliding_window_inference(
+        interpolate(slices, size, mode="bilinear", antialias=True),
+        preparation["patch"],
+        4,
+        lambda patches: torch.from_numpy(session.run(None, {"image": patches.numpy()})[0]),
+        padding_mode="replicate",
+    )
+    numbers = np.array([entry["label"] for entry in description["classes"]])
+    mask = numbers[interpolate(logits, image.shape[:2], mode="bilinear").argmax(1).permute(1, 2, 0)]
+    warpseg("segment", run, data / "images/a.nii.gz", "-o", tmp_path)
+    ours = load(tmp_path / "a.nii.gz")
+    assert np.mean((mask == ours)[ours > 0]) > 0.93

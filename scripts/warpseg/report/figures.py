@@ -89,5 +89,5 @@ def guided_warp(samples: Mapping[str, np.ndarray], labels: list[int], unit: str)
     ):
         axes.set_title(title, parse_math=False)
     for picture, column in ((sure, 1), (moved, 2)):
-        figure.colorbar(picture, ax=grid[:, column], location="bottom", shrink=0.8, pad=0.01, aspect=14)
+        figure.colorbar(picture, ax=grid[:, column], location="bottom", shrink=0.8, pad=0.01, aspect=14, panchor=False)
     return figure
