@@ -51,7 +51,7 @@ def test_refusals(run, exported, tmp_path, refused):
     refused("export", run, "-o", shutil.copy(exported, tmp_path), saying=["did not write it"])
 
 
-def test_the_documented_steps_are_enough_for_a_caller(data, run, exported, tmp_path):
+def test_the_documented_steps_are_enough_for_a_caller(data, run, exported, tmp_path, monkeypatch):
     description, image = json.loads(exported.with_suffix(".onnx.json").read_text()), nib.load(data / "images/a.nii.gz")
     preparation, session = description["preparation"], onnxruntime.InferenceSession(exported)
     assert (nib.aff2axcodes(image.affine), preparation["planes"]) == (tuple("LAS"), ["axial"])
@@ -67,10 +67,13 @@ def test_the_documented_steps_are_enough_for_a_caller(data, run, exported, tmp_p
         preparation["patch"],
         4,
         lambda patches: torch.from_numpy(session.run(None, {"image": patches.numpy()})[0]),
+        mode="gaussian",
+        sigma_scale=0.25,
         padding_mode="replicate",
     )
     numbers = np.array([entry["label"] for entry in description["classes"]])
     mask = numbers[interpolate(logits, image.shape[:2], mode="bilinear").argmax(1).permute(1, 2, 0)]
-    warpseg("segment", run, data / "images/a.nii.gz", "-o", tmp_path)
-    ours = load(tmp_path / "a.nii.gz")
-    assert np.mean((mask == ours)[ours > 0]) > 0.93
+    for refinement in ("centred_patch", "keep_largest"):
+        monkeypatch.setattr(f"warpseg.inference.segmenter.{refinement}", lambda *_: None)
+    warpseg("segment", run, data / "images/a.nii.gz", "-o", tmp_path, "--precision", "fp32")
+    assert np.array_equal(mask, load(tmp_path / "a.nii.gz"))
