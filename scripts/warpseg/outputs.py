@@ -22,6 +22,11 @@ def _entry(name: str, content: bytes) -> str:
     return digest.hexdigest()
 
 
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:16]
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `target` only once it is whole, and on the disk."""

@@ -18,7 +18,7 @@ def images(seed):
 
 
 def test_images_and_paths_train_as_the_command_does(data, tmp_path, capsys):
-    handlers, settings = list(logging.getLogger().handlers), TINY | {"max_steps": 3, "report": False}
+    handlers, settings = list(logging.getLogger().handlers), TINY | {"max_steps": np.int64(3), "report": False}
     cases = {name: images(seed) for seed, name in enumerate("abcd")}
     runs = [
         api.train(given, tmp_path / str(n), config="hard", **settings) for n, given in enumerate([cases, str(data)])
@@ -48,6 +48,15 @@ def test_an_images_values_survive_a_header_of_another_type(run):
     scan, truth = images(0)
     under_a_label_header = nib.Nifti1Image(scan.get_fdata(), scan.affine, truth.header)
     assert np.array_equal(api.segment(run, under_a_label_header).dataobj, api.segment(run, scan).dataobj)
+
+
+def test_one_patients_mask_never_replaces_anothers(data, run, tmp_path):
+    first, second = (api.segment(run, nib.load(data / f"images/{case}.nii.gz"), tmp_path) for case in "ab")
+    assert sorted(file.name for file in tmp_path.glob("*.gz")) == ["a.nii.gz", "b.nii.gz"]
+    api.segment(run, {"a": images(1)[0]}, tmp_path)
+    assert not np.array_equal(first.dataobj, second.dataobj)
+    with pytest.raises(api.InputError, match="has no name"):
+        api.segment(run, images(0)[0], tmp_path)
 
 
 def test_faults_name_the_case(run):

@@ -40,7 +40,7 @@ def test_earlier_training_patients_are_never_held_out(run, tmp_path, seed):
     for name, case in (("renamed", second), (third, third)):
         voxels, labels, affine = abdomen("abcd".index(case))
         flipped = affine @ np.diag([-1, 1, 1, 1])
-        save(data / f"images/{name}.nii", voxels[::-1].astype(np.float32), flipped)
+        save(data / f"images/{name}.nii", np.rint(voxels[::-1] * 0.37), flipped)
         save(data / f"labels/{name}.nii", labels[::-1], flipped)
     tuned = tune(run, data, tmp_path / "tuned", "--seed", seed, "--val_fraction", 0.7)
     assert model(tuned)["training"]["val_cases"] == ["new"]
@@ -52,6 +52,18 @@ def test_a_fixed_split_gives_way_and_the_memory_passes_down(data, run, tmp_path,
     fixed = make_data(tmp_path / "fixed", description={"splits": {"val": [seen, fresh]}})
     assert model(tune(tuned, fixed, tmp_path / "again"))["training"]["val_cases"] == [fresh]
     refused("train", data, "-o", tmp_path / "folds", "--init", tuned, "--folds", 2, saying=["did not train on"])
+
+
+@pytest.mark.parametrize("described", [False, True])
+def test_a_case_is_known_by_name_in_another_folder_or_without_its_patient(run, tmp_path, described):
+    before = make_data(
+        tmp_path / "before/train", "xy", {"patients": {"anna": ["x"]}} if described else None, first_seed=5
+    )
+    make_data(before.with_name("val"), "y", first_seed=7)
+    earlier = tune(run, before.parent, tmp_path / "earlier")
+    assert model(tune(earlier, before.parent, tmp_path / "same"))["training"]["val_cases"] == ["y"]
+    make_data(tmp_path / "after/train", "yz", first_seed=8), make_data(tmp_path / "after/val", "x", first_seed=10)
+    assert model(tune(earlier, tmp_path / "after", tmp_path / "tuned"))["training"]["val_cases"] == ["z"]
 
 
 def test_what_does_not_fit_is_refused(data, run, tmp_path, refused):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import torch
 
 from support import EASY, TINY, abdomen, load, make_data, model, save, table, train, warpseg, weights
 from warpseg import Trainer, load_network, read_model
+from warpseg.cli.workflows import run_workflow, take_overrides
 
-NAMES = ["p1_ed", "p1_es", "p2", "p3", "p4", "p5"]
+NAMES = ["p1_ed", "P1_es", "p2", "p3", "p4", "p5"]
 FOLDS = ["--folds", 3, *EASY]
 STEPS = 20
 
@@ -34,7 +36,7 @@ def test_each_patient_is_scored_once_by_a_fold_that_never_saw_them(cohort, folde
     for fold, record in enumerate(records):
         held_out = set(record["held_out_cases"])
         assert (set(record["train_cases"]), record["val_cases"]) == (set(everyone) - held_out, [])
-        assert ("p1_ed" in held_out, "p2" in held_out) == ("p1_es" in held_out, "p2 copy" in held_out)
+        assert ("p1_ed" in held_out, "p2" in held_out) == ("P1_es" in held_out, "p2 copy" in held_out)
         name = f"{min(held_out)}.nii.gz"
         warpseg("segment", folded / f"fold_{fold}", cohort / "images" / name, "-o", tmp_path)
         assert np.array_equal(load(tmp_path / name), load(folded / "out_of_fold" / name))
@@ -85,6 +87,7 @@ def test_folds_continue_and_refuse_other_settings_or_data(cohort, folded, tmp_pa
     save(file, np.roll(load(file), 1, 0), abdomen(0)[2])
     refused(*command, "--folds", 3, saying=["p4: has changed"])
     file.write_bytes(original)
+    shutil.rmtree(run / "out_of_fold")
     assert torch.equal(weights(train(cohort, run, *FOLDS, steps=STEPS)), weights(folded))
     assert len(steps) == 3 * STEPS
     refused(*command, "--folds", 3, saying=["already holds a trained model"])
@@ -96,6 +99,26 @@ def test_cases_of_one_name_in_two_folders_stay_apart_and_test_cases_out(tmp_path
     run = train(tmp_path / "data", tmp_path / "run", "--folds", 2, "--report", True, steps=1)
     assert sorted(json.loads((run / "out_of_fold/scores.json").read_text())["cases"]) == ["train_1", "val_1"]
     assert "Out-of-fold scores" in (run / "report.html").read_text(encoding="utf-8")
+    warpseg("score", tmp_path / "data/val/labels", tmp_path / "data/val/labels", "-o", run / "out_of_fold")
+    warpseg("report", run)
+    assert "Out-of-fold scores" not in (run / "report.html").read_text(encoding="utf-8")
+
+
+def test_folds_share_the_minutes(cohort, tmp_path, monkeypatch):
+    clock, step = SimpleNamespace(now=0.0), Trainer.step
+
+    def slow_step(trainer, batch):
+        clock.now += 3
+        return step(trainer, batch)
+
+    for module in ("pacer", "folds"):
+        monkeypatch.setattr(f"warpseg.engine.{module}.time", SimpleNamespace(time=lambda: clock.now))
+    monkeypatch.setattr(Trainer, "step", slow_step)
+    given = {"dataset_dir": cohort, "output_dir": tmp_path, "max_minutes": 4, "folds": 3, "started": 0}
+    run_workflow("train.json", given, take_overrides(TINY)[1])
+    steps = [model(tmp_path / f"fold_{fold}")["training"]["steps"] for fold in range(3)]
+    assert 190 < clock.now < 240
+    assert max(steps) < 1.35 * min(steps)
 
 
 def test_bad_folds(cohort, folded, tmp_path, refused):

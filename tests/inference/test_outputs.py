@@ -26,6 +26,20 @@ def test_volumes_agree_with_itk_and_gather_over_commands(data, run, tmp_path):
         assert 0.5 < float(row["trust"]) <= 1
 
 
+def test_the_table_follows_the_folders_masks(data, run, tmp_path, refused):
+    voxels, _, affine = abdomen(0)
+    out = tmp_path / "out"
+    warpseg(
+        "segment", run, save(tmp_path / "a.nii", np.stack([voxels] * 2, 3), affine), data / "images/b.nii.gz", "-o", out
+    )
+    assert {row["case"] for row in table(out / "volumes.csv")} == {"a[0]", "a[1]", "b"}
+    other = train(make_data(tmp_path / "data", "ab", {"labels": dict(enumerate("vwxyz"))}), tmp_path / "run", steps=1)
+    refused("segment", other, data / "images/c.nii.gz", "-o", out, saying=["other labels"])
+    (out / "b.nii.gz").unlink()
+    warpseg("segment", run, data / "images/a.nii.gz", "-o", out)
+    assert {row["case"] for row in table(out / "volumes.csv")} == {"a"}
+
+
 def test_an_edited_table_is_kept(data, run, tmp_path, refused):
     (tmp_path / "volumes.csv").write_text("mine")
     refused("segment", run, data / "images", "-o", tmp_path, saying=["volumes.csv", "did not write it"])

@@ -70,6 +70,27 @@ def test_scores_whose_masks_are_gone_still_get_their_tables(project, tmp_path):
     assert Page(tmp_path / "scores/report.html").tags.count("img") == 1
 
 
+def test_nothing_stale_is_shown(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy")
+    shutil.copy(copy / "data/labels/b.nii.gz", copy / "masks")
+    warpseg("report", copy / "scores")
+    assert re.findall(r"(\S+): Dice", Page(copy / "scores/report.html").text) == ["<script>", "c"]
+    warpseg("score", copy / "masks", copy / "data/labels", "-o", copy / "scores")
+    assert not (copy / "scores/report.html").exists()
+
+
+def test_ignored_voxels_are_not_pictured_as_errors(tmp_path):
+    _, labels, affine = abdomen(0)
+    ignored, pages = np.indices(labels.shape)[2] % 2 == 1, []
+    save(tmp_path / "labels/a.nii", np.where(ignored, 9, labels), affine)
+    (tmp_path / "dataset.json").write_text('{"labels": {"ignore": 9}}')
+    for mask in (labels, labels * ~ignored):
+        warpseg("score", save(tmp_path / "a.nii", mask, affine), tmp_path / "labels/a.nii", "-o", tmp_path)
+        warpseg("report", tmp_path)
+        pages.append((tmp_path / "report.html").read_bytes())
+    assert pages[0] == pages[1]
+
+
 def test_refusals(project, tmp_path, refused):
     refused("report", tmp_path, saying=["neither a run nor scores.csv"])
     copy = shutil.copytree(project, tmp_path / "copy")

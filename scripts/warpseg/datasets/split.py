@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from warpseg.datasets.seen import Seen
 from warpseg.datasets.survey import Frame, Survey
 from warpseg.errors import InputError, refuse
+from warpseg.volumes.find import name_key
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ def patients(frames: list[Frame]) -> list[set[int]]:
     groups = DisjointSet(range(len(frames)))
     first: dict[object, int] = {}
     for index, frame in enumerate(frames):
-        for key in (frame.case.patient, frame.original):
+        for key in (name_key(frame.case.patient), frame.original):
             groups.merge(index, first.setdefault(key, index))
     return groups.subsets()
 
@@ -54,7 +55,7 @@ def _for_validation(frames: list[Frame], earlier: Seen, fraction: float, seed: i
 def _in_fold(frames: list[Frame], earlier: Seen, seed: int, folds: int, fold: int) -> set[int]:
     free = _new_patients(frames, earlier, seed)
     if folds > len(free):
-        which = " that the run of --init did not train on" * bool(earlier.patients)
+        which = " that the run of --init did not train on" * bool(earlier.names)
         raise InputError(f"folds: {folds} need as many patients{which}, but there are {len(free)}. Give fewer.")
     if fold >= folds:
         raise InputError(f"fold: {fold} is not one of the {folds} folds, which count from 0.")

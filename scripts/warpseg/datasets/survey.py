@@ -12,9 +12,12 @@ from warpseg.datasets.description import Description
 from warpseg.datasets.parallel import for_each
 from warpseg.errors import InputError
 from warpseg.volumes import intensity
+from warpseg.volumes.find import name_key
 from warpseg.volumes.pieces import masks, strays
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.volume import Volume
+
+SIGNATURE_SIZE = 16000  # at most
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def _measure(case: Case, scan: Volume, labels: Volume, description: Description)
             f"{case.label}: holds labels {unnamed}, which {description.source} does not name. Name or erase them."
         )
     modalities = tuple(map(intensity.modality, values))
-    signature = values.ravel()[:: 1 + 2 * (values.size // 16000)] - values.mean(dtype=float)
+    signature = values.ravel()[:: 1 + 2 * (values.size // SIGNATURE_SIZE)] - values.mean(dtype=float)
     signature /= np.linalg.norm(signature)
     return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, signature)
 
@@ -116,7 +119,7 @@ def _leaks(frames: list[Frame]) -> Iterator[str]:
     seen: dict[object, list[Case]] = defaultdict(list)
     for frame in frames:
         case, side = frame.case, frame.case.side or "train"
-        links = {frame.original: "is the same scan as", case.patient: "is of the same patient as"}
+        links = {frame.original: "is the same scan as", name_key(case.patient): "is of the same patient as"}
         for key, relation in links.items() if side != "unused" else ():
             other = next((other for other in seen[key] if (other.side or "train") != side), None)
             seen[key].append(case)

@@ -11,6 +11,7 @@ from warpseg.datasets.seen import Seen
 from warpseg.errors import InputError
 from warpseg.jsonfile import read_json
 from warpseg.networks.weights import read_weights
+from warpseg.outputs import checksum
 from warpseg.resources import SEGMENTATION
 from warpseg.runs.model import DESCRIPTION, WEIGHTS, fold_name, read_model
 from warpseg.runs.network import network_class
@@ -27,8 +28,11 @@ class EarlierRun:
         network_class(path, self.model.network, trust)
         if _DIRECTIVE.search(json.dumps(self.model.arguments)):
             raise InputError(f"{path / DESCRIPTION}: its network's arguments are not plain values. Use another run.")
-        seen = self.model.training.get("seen", {})
-        self.seen = Seen(*(frozenset(map(str, seen.get(kind, []))) for kind in ("patients", "scans")))
+        try:
+            self.seen = Seen.from_json(self.model.training["seen"]) if "seen" in self.model.training else Seen()
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path / DESCRIPTION}: is damaged ({error!r}). Copy the run again.") from error
+        self.weights, self.checksum = read_weights(path / WEIGHTS), checksum(path / WEIGHTS)
 
     def network_def(self, given: dict[str, Any]) -> dict[str, Any]:
         """The config of its network for the new classes, with what the user changed in the `given` one."""
@@ -51,7 +55,7 @@ class EarlierRun:
 
     def load_into(self, network: nn.Module, labels: dict[int, str]) -> nn.Module:
         """The classifier keeps its rows for the classes that both runs have. Those of new classes stay random."""
-        weights, shared = read_weights(self.path / WEIGHTS), self._shared_classes(labels)
+        weights, shared = self.weights, self._shared_classes(labels)
         last_layer = list(dict(network.named_parameters()))[-1].rpartition(".")[0] + "."
 
         def by_class(old: Tensor, new: Tensor) -> bool:

@@ -17,6 +17,7 @@ from warpseg.datasets.split import Split, patients, split_cases
 from warpseg.datasets.survey import Frame, Survey
 from warpseg.engine.checkpoints import resume
 from warpseg.engine.identity import identity
+from warpseg.engine.pacer import EXIT_SECONDS
 from warpseg.inference.masks import MaskWriter
 from warpseg.inference.segmenter import Segmenter
 from warpseg.networks.ranks import from_first
@@ -91,30 +92,32 @@ def cross_validate(setting: Callable[[str], Any], train: Callable[[dict[str, Any
     ours = identity({"cases": _checksums(splits[0].train + splits[0].val + splits[0].held_out)})
 
     with folder.lock():
-        if not (saved := resume(folder, ours)):
+        if not resume(folder, ours):
             for run in runs:
                 RunFolder(run, resumable=False)
-        first, minutes = saved["folds_done"] if saved else 0, setting("max_minutes")
+        folder.write_checkpoint(ours)
+        pending, minutes = from_first([run for run in runs if not _is_finished(run)]), setting("max_minutes")
         share = 60 * (minutes or 0) / count
-        deadline, longest = setting("started") + share * (count - first), 0.0
-        for fold, run in list(enumerate(runs))[first:]:
-            console.progress.print(f"\n{run.name}: {fold + 1} of {count}.")
-            folder.write_checkpoint(ours | {"folds_done": fold})
-            if not from_first(_is_finished(run)):
+        deadline, longest = setting("started") + share * len(pending) - EXIT_SECONDS, 0.0
+        for fold, (run, split) in enumerate(zip(runs, splits, strict=True)):
+            if run in pending:
+                console.progress.print(f"\n{run.name}: {fold + 1} of {count}.")
                 now, segmenting = time.time(), longest or _SEGMENTING * share
                 # As much again is left for the scores and the report.
-                seconds = min(share, (deadline - now - segmenting) / (count - fold) - segmenting)
+                seconds = min(share, (deadline - now - segmenting) / len(pending[pending.index(run) :]) - segmenting)
                 # Each attempt at a fold must have the same max_minutes, so its start moves instead.
-                budget = {"max_minutes": minutes and minutes / count, "started": now + max(seconds, share / 2) - share}
+                started = now + max(seconds, share / 2) + EXIT_SECONDS - share
+                budget = {"max_minutes": minutes and minutes / count, "started": started}
                 try:
                     train({"fold": fold, "output_dir": run, "report": setting("report") and not fold} | budget)
                 finally:
                     if not any((one / name).exists() for one in runs for name in (WEIGHTS, CHECKPOINT)):
                         folder.drop_checkpoint()  # the settings were at fault, and there is nothing to lose
                 gc.collect()  # the trainer and its handlers hold each other
-            if folder.writes:
+            scans = {names[frame.case]: frame.case.images for frame in split.held_out}
+            has_masks = all((folder.path / OUT_OF_FOLD / f"{case}.nii.gz").exists() for case in scans)
+            if folder.writes and (run in pending or not has_masks):
                 start = time.time()
-                scans = {names[frame.case]: frame.case.images for frame in splits[fold].held_out}
                 _segment(run, scans, device, setting("precision"))
                 longest = max(longest, time.time() - start)
         if folder.writes:

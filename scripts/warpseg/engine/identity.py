@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from warpseg.engine.workflow import merged_config
+from warpseg.engine.workflow import calling_parser, merged_config
 from warpseg.errors import refuse
 from warpseg.networks.ranks import ranks
 
@@ -16,6 +16,8 @@ def identity(data: Checksums) -> dict[str, Any]:
     """That of the config which is being run."""
     config = {id: value for id, value in merged_config().items() if not id.startswith("_")}
     settings = config | dict.fromkeys(_MAY_CHANGE) | {"processes": ranks()}
+    if earlier := calling_parser().get_parsed_content("earlier"):
+        settings["init"] = f"weights {earlier.checksum}"  # wherever they lie
     return {"settings": json.loads(json.dumps(settings, default=str)), "data": data}
 
 

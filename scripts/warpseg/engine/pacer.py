@@ -14,7 +14,7 @@ from warpseg.engine.validation import Validation
 from warpseg.errors import InputError
 from warpseg.networks.ranks import from_first
 
-_EXIT_SECONDS = 6.0  # to save, to report and to leave Python
+EXIT_SECONDS = 6.0  # to save, to report and to leave Python
 _MARGIN = 0.05  # of the time left, against the pace's own noise
 _WASTE = 0.15  # of the budget: with more than this to spare, the schedule grows
 
@@ -33,7 +33,7 @@ class Pacer:
     def __init__(self, max_minutes: float | None, started: float, validation: Validation) -> None:
         self.max_minutes, self.validation, self.schedule = max_minutes, validation, validation.schedule
         self._seconds = 60 * (max_minutes or 0)
-        self._deadline = from_first(started) + self._seconds - _EXIT_SECONDS
+        self._deadline = from_first(started) + self._seconds - EXIT_SECONDS
         self._times: list[float] = []
         self._last = 0.0
         self._refitted = False
@@ -74,9 +74,7 @@ class Pacer:
             part.load_state_dict(state)
         self._times = times[1:]  # the first also allocates
         if not self._times or not (steps := self._fitting(statistics.median(self._times), _MARGIN)):
-            raise InputError(
-                f"max_minutes: {self.max_minutes:g} leaves no time to train once the data is read. Give more."
-            )
+            raise InputError("max_minutes: leaves no time to train once the data is read. Give more.")
         self.schedule.fit(steps)
         self._last = _now()
 

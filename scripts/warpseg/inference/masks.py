@@ -1,6 +1,7 @@
 """What `segment` writes: masks, volumes.csv, and the labels' names and colours."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from warpseg.inference.segmenter import Segmented, Segmenter
 from warpseg.outputs import OutputFolder
 from warpseg.tables import Row, read_csv
 from warpseg.volumes.colours import label_tables
-from warpseg.volumes.find import frame_name
+from warpseg.volumes.find import case_and_frame, frame_name
 from warpseg.volumes.nifti import encode_nifti
 from warpseg.volumes.pieces import masks
 from warpseg.volumes.read import read_scan
@@ -57,12 +58,20 @@ class MaskWriter:
         names = [frame_name(case, index, len(frames)) for index in range(len(frames))]
         return [row for name, frame in zip(names, frames, strict=True) for row in self._rows(name, scan, frame)]
 
-    def _write_tables(self, rows: list[Row], folder: OutputFolder) -> None:
-        """Rows of other cases stay, since several commands may fill one folder, even at once."""
+    def _other_rows(self, cases: Collection[str], folder: Path) -> list[Row]:
+        """Those of the masks that stay, since several commands may fill one folder."""
+
+        def has_mask(case: str) -> bool:
+            return (folder / self._files(case)[0]).exists()
+
+        rows = read_csv(folder / VOLUMES, _COLUMNS) if (folder / VOLUMES).exists() else []
+        owners = (case_and_frame(row["case"], has_mask)[0] for row in rows)
+        return [row for row, case in zip(rows, owners, strict=True) if case not in cases and has_mask(case)]
+
+    def _write_tables(self, rows: dict[str, list[Row]], folder: OutputFolder) -> None:
         with FileLock(folder.path / ".warpseg-volumes-lock"):
-            cases, file = {row["case"] for row in rows}, folder.path / VOLUMES
-            others = [row for row in read_csv(file, _COLUMNS) if row["case"] not in cases] if file.exists() else []
-            folder.write_csv(VOLUMES, _COLUMNS, sorted(others + rows, key=lambda row: row["case"]))
+            every = chain(self._other_rows(rows, folder.path), *rows.values())
+            folder.write_csv(VOLUMES, _COLUMNS, sorted(every, key=lambda row: row["case"]))
             for name, text in label_tables(self.labels).items():
                 folder.write_text(name, text)
 
@@ -73,6 +82,8 @@ class MaskWriter:
         folder, training = OutputFolder(output), self.segmenter.model.training
         files = [file for case in scans for file in self._files(case)[: 1 + self.confidence]]
         folder.claim([*files, VOLUMES, *label_tables({})], inputs=[path for paths in scans.values() for path in paths])
+        if any(self.labels.get(int(row["label"])) != row["name"] for row in self._other_rows(scans, output)):
+            raise InputError(f"{output}: holds masks with other labels than this model's. Choose another folder.")
         if training.get("finished") is False:
             step = training.get("kept_step")
             console.progress.print(f"Note: the run is unfinished. These are its weights of step {step}.")
@@ -85,6 +96,6 @@ class MaskWriter:
                     faults.append(str(error))
         finally:
             if rows:
-                self._write_tables([row for own in rows.values() for row in own], folder)
+                self._write_tables(rows, folder)
         refuse(faults)
         return rows

@@ -59,11 +59,15 @@ class Comparison:
     spacing: np.ndarray
 
     @classmethod
-    def read(cls, scan: Path | None, mask: Path, truth: Path, frame: int = 0) -> "Comparison":
+    def read(
+        cls, scan: Path | None, mask: Path, truth: Path, frame: int = 0, ignore: int | None = None
+    ) -> "Comparison":
         labels = read_labels(truth)
         image = read_volume(scan).on_grid_of(labels) if scan else np.zeros((*labels.shape, 1), np.uint8)
         slicing, volumes = Slicing(labels), (image, read_labels(mask).on_grid_of(labels), labels.voxels)
         image, predicted, true = (slicing.cut(one)[:, min(frame, one.shape[3] - 1)] for one in volumes)
+        if ignore is not None:
+            predicted, true = (np.where(true == ignore, 0, labels) for labels in (predicted, true))
         return cls(image, predicted, true, slicing.spacing)
 
     def draw(self, axes: Axes, z: int) -> None:

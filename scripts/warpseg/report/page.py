@@ -1,7 +1,6 @@
 """report.html: one page that needs no other file, for a run or for scores."""
 
 import base64
-import re
 import zipfile
 from collections import defaultdict
 from pathlib import Path
@@ -18,11 +17,12 @@ from warpseg.jsonfile import read_json
 from warpseg.outputs import OutputFolder
 from warpseg.report import figures, summary
 from warpseg.report.overlay import Comparison
-from warpseg.report.scores import COMPARISON, SCORES, SOURCES, SUMMARY, matching
+from warpseg.report.scores import DIFFERENCES, SCORES, SOURCES, checksums, matching
 from warpseg.runs.card import facts
 from warpseg.runs.model import CHECKPOINT, DESCRIPTION, HISTORY, OUT_OF_FOLD, REPORT, SAMPLES, fold_name, read_model
 from warpseg.tables import Row, read_csv
 from warpseg.volumes.colours import hex_colour
+from warpseg.volumes.find import case_and_frame, name_key
 
 _PICTURED = 8  # of the worst cases
 _CURVES = {
@@ -50,58 +50,74 @@ def _run(folder: Path) -> dict[str, Any]:
             warp = {name: samples[name].item() for name in ("mode", "used", "teacher")} | {"picture": picture}
     return {
         "facts": facts(model),
-        "organs": [(label, name, model.dice.get(label)) for label, name in model.labels.items() if label],
+        "labels": model.labels,
+        "dice": model.dice,
         "is_ensemble": model.members > 1,
         "curves": _source(figures.curves(histories, _CURVES), "svg") if histories else None,
         "warp": warp,
     }
 
 
-def _table(file: Path, *text: str) -> list[Row]:
-    return [row | {"label": int(row["label"] or 0)} for row in read_csv(file, text)]
+def _rows(file: Path, sources: Row) -> list[Row]:
+    """Each with its case's patient and files."""
+    rows = []
+    for row in read_csv(file, ("case", "name", "unit")):
+        name, frame = case_and_frame(row["case"], sources["cases"].__contains__)
+        if name not in sources["cases"]:
+            raise InputError(f"{file}: '{name}' is not a case that was scored. Run `warpseg score` again.")
+        if None in (row["label"], row["dice"], row["hd95"]):
+            raise InputError(f"{file}: a row of '{name}' has an empty cell. Run `warpseg score` again.")
+        source = sources["cases"][name]
+        own = {"label": int(row["label"]), "patient": name_key(source["patient"]), "file": name, "frame": frame}
+        rows.append(row | own | {"source": source})
+    return rows
 
 
-def _cases(rows: list[Row], folder: Path, sources: dict[str, Row], scans: Path | None) -> list[Row]:
+def _picture(row: Row, folder: Path, scan: Path | None, ignore: int | None) -> Row:
+    source = row["source"]
+    mask, truth = folder / source["mask"], folder / source["truth"]
+    if checksums(mask, truth) != source["checksums"]:
+        console.progress.print(
+            f"Note: {row['case']}: has no picture, as its files have moved or changed since scoring."
+        )
+        return {}
+    if not scan and "scan" in source and (folder / source["scan"]).exists():
+        scan = folder / source["scan"]
+    picture = _source(Comparison.read(scan, mask, truth, row["frame"], ignore).worst_slices())
+    return {"picture": picture, "has_scan": bool(scan)}
+
+
+def _cases(rows: list[Row], folder: Path, sources: Row, scans: Path | None) -> list[Row]:
     """The worst first, and the first few with a picture."""
     by_case = defaultdict(list)
     for row in rows:
         by_case[row["case"]].append(row)
     cases: list[Row] = [{"name": k, "rows": v, "dice": fmean(row["dice"] for row in v)} for k, v in by_case.items()]
     cases.sort(key=lambda case: case["dice"])
-    faults: list[str] = []
-    given = dict(zip(sources, matching(scans, list(sources), faults)[0], strict=True)) if scans else {}
+    names, faults = list(sources["cases"]), list[str]()
+    given = dict(zip(names, matching(scans, names, faults)[0], strict=True)) if scans else {}
     refuse(faults)
     for case in cases[:_PICTURED]:
-        framed = case["name"] not in sources and re.fullmatch(r"(.*)\[(\d+)\]", case["name"])
-        name, frame = (framed[1], int(framed[2])) if framed else (case["name"], 0)
-        files = {kind: folder / sources[name][kind] for kind in sources[name].keys() & {"scan", "mask", "truth"}}
-        if scans and not given[name]:
-            raise InputError(f"{scans}: has no scan named {name}. Give the folder of the scans that were segmented.")
-        if not (files["mask"].exists() and files["truth"].exists()):
-            console.progress.print(
-                f"Note: {name}: its mask or its truth has moved since scoring, so it has no picture."
-            )
-            continue
-        scan = given.get(name) or files.get("scan")
-        case["has_scan"] = bool(scan and scan.exists())
-        read = Comparison.read(scan if case["has_scan"] else None, files["mask"], files["truth"], frame)
-        case["picture"] = _source(read.worst_slices())
+        row = case["rows"][0]
+        if scans and not given[row["file"]]:
+            raise InputError(f"{scans}: has no scan named {row['file']}. Give the scans that were segmented.")
+        case |= _picture(row, folder, given.get(row["file"]), sources["ignore"])
     return cases
 
 
-def _scores(folder: Path, scans: Path | None) -> dict[str, Any]:
-    rows, means = _table(folder / SCORES, "case", "name", "unit"), _table(folder / SUMMARY, "name")
-    if not rows:
-        raise InputError(f"{folder / SCORES}: holds no scores, so there is nothing to report.")
+def _scores(folder: Path, scans: Path | None, out_of_fold: dict[int, float]) -> dict[str, Any]:
     sources = read_json(folder / SOURCES)
-    titles = summary.titles(rows[0]["unit"], sources["tolerance"])
+    if not (rows := _rows(folder / SCORES, sources)):
+        raise InputError(f"{folder / SCORES}: holds no scores, so there is nothing to report.")
+    titles, means = summary.titles(rows[0]["unit"], sources["tolerance"]), summary.summarise(rows)
     return {
-        "titles": {measure: title for measure, title in titles.items() if rows[0][measure] is not None},
+        "is_out_of_fold": summary.mean_dice(rows) == out_of_fold,  # others may have been written over them
+        "titles": {measure: title for measure, title in titles.items() if measure in means[0]},
         "summary": means,
         "few": means[-1]["patients"] < summary.FEW_PATIENTS,
-        "comparison": _table(folder / COMPARISON, "name") if (folder / COMPARISON).exists() else None,
+        "comparison": (folder / DIFFERENCES).exists() and summary.summarise(_rows(folder / DIFFERENCES, sources)),
         "distributions": _source(figures.distributions(rows, means, titles), "svg"),
-        "cases": _cases(rows, folder.resolve(), sources["cases"], scans),
+        "cases": _cases(rows, folder.resolve(), sources, scans),
     }
 
 
@@ -117,8 +133,9 @@ def write_report(folder: Path, scans: Path | None = None) -> Path:
     pages = Environment(loader=PackageLoader("warpseg.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.globals |= {"colour": hex_colour, "figure": summary.figure, "span": summary.span}
     try:
-        parts = {"run": _run(folder) if is_run else None, "scores": _scores(scored, scans) if scored else None}
-        page = pages.get_template("page.html").render(parts, name=folder.resolve().name)
+        run = _run(folder) if is_run else None
+        scores = _scores(scored, scans, run["dice"] if run else {}) if scored else None
+        page = pages.get_template("page.html").render(run=run, scores=scores, name=folder.resolve().name)
     except (LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{folder}: one of its files is not as warpseg wrote it ({error!r}). Copy or make the folder again."

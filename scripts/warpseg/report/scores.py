@@ -12,8 +12,9 @@ from warpseg.datasets.cases import by_name, named_patient
 from warpseg.datasets.description import SIDES, Description, read_description
 from warpseg.errors import InputError, refuse
 from warpseg.metrics.distances import score_labels
-from warpseg.outputs import OutputFolder
+from warpseg.outputs import OutputFolder, checksum
 from warpseg.report import summary
+from warpseg.runs.model import DESCRIPTION, REPORT
 from warpseg.tables import Row
 from warpseg.volumes.find import find_scans, frame_name, name_key, scan_name
 from warpseg.volumes.read import read_labels
@@ -73,7 +74,7 @@ def _rows(pair: Pair, description: Description, tolerance: float, legacy: list[i
             scores = score_as_transunet(predicted[..., frame], true[..., frame], legacy)
         else:
             scores = score_labels(predicted[..., frame], true[..., frame], truth.spacing, tolerance)
-        case = {"case": frame_name(pair.case, frame, true.shape[3]), "patient": pair.patient}
+        case = {"case": frame_name(pair.case, frame, true.shape[3]), "patient": name_key(pair.patient)}
         for number, score in scores.items():
             figures = {key: value for key, value in asdict(score).items() if value == value}  # not NaN
             unit = "voxel" if legacy else truth.unit
@@ -97,20 +98,20 @@ def _score(pairs: list[Pair], description: Description, tolerance: float, protoc
     return rows
 
 
-def _summarise(rows: list[Row]) -> list[Row]:
-    return list(summary.summarise(rows, {row["case"]: row["patient"] for row in rows})) if rows else []
-
-
 def _write(folder: OutputFolder, names: tuple[str, str], rows: list[Row], means: list[Row]) -> None:
     folder.write_csv(names[0], _COLUMNS, rows)
     folder.write_csv(names[1], ["label", "name", "cases", "patients", *_FIGURES], means)
 
 
-def _sources(pairs: list[Pair], output: Path) -> dict[str, Row]:
+def _sources(pair: Pair, output: Path) -> Row:
     """For the report. Paths start from the output folder, so that a project can move as a whole."""
-    files = ({"mask": pair.mask, "truth": pair.truth, "scan": pair.scan} for pair in pairs)
-    relative = ({k: os.path.relpath(v.resolve(), output.resolve()) for k, v in own.items() if v} for own in files)
-    return {pair.case: {"patient": pair.patient} | own for pair, own in zip(pairs, relative, strict=True)}
+    files = {"mask": pair.mask, "truth": pair.truth, "scan": pair.scan}
+    paths = {kind: os.path.relpath(file.resolve(), output.resolve()) for kind, file in files.items() if file}
+    return {"patient": pair.patient, "checksums": checksums(pair.mask, pair.truth)} | paths
+
+
+def checksums(*files: Path) -> list[str | None]:
+    return [checksum(file) if file.is_file() else None for file in files]
 
 
 def score_pairs(
@@ -127,10 +128,13 @@ def score_pairs(
         folder.claim([SCORES, SUMMARY, SOURCES, *[DIFFERENCES, COMPARISON] * bool(others)])
     rows = _score(pairs, description, tolerance, protocol)
     gains = summary.differences(rows, _score(others, description, tolerance, protocol)) if others else []
-    means, mean_gains = _summarise(rows), _summarise(gains)
+    means, mean_gains = summary.summarise(rows), summary.summarise(gains)
     if folder:
         _write(folder, (SCORES, SUMMARY), rows, means)
-        folder.write_json(SOURCES, {"tolerance": tolerance, "cases": _sources(pairs, folder.path)})
+        cases = {pair.case: _sources(pair, folder.path) for pair in pairs}
+        folder.write_json(SOURCES, {"tolerance": tolerance, "ignore": description.ignore, "cases": cases})
+        if not (folder.path / DESCRIPTION).exists():
+            folder.discard(REPORT)  # it was of earlier scores
         if others:
             _write(folder, (DIFFERENCES, COMPARISON), gains, mean_gains)
         else:

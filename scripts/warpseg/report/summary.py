@@ -1,7 +1,5 @@
 """Scores by organ, with intervals, and their differences from another set of masks."""
 
-from collections.abc import Iterator, Mapping
-
 import numpy as np
 
 from warpseg import console
@@ -26,11 +24,17 @@ def differences(rows: list[Row], others: list[Row]) -> list[Row]:
     ]
 
 
-def summarise(rows: list[Row], patient_of: Mapping[str, str]) -> Iterator[Row]:
+def summarise(rows: list[Row]) -> list[Row]:
     """A row per label and one for the mean over labels: each measure's mean over cases, and its interval."""
+    if not rows:
+        return []
+    patient_of, lines = {row["case"]: row["patient"] for row in rows}, []
     names = dict(sorted({row["label"]: row["name"] for row in rows}.items()))
     cases, columns = ({key: index for index, key in enumerate(keys)} for keys in (patient_of, names))
-    patients, measures = np.array(list(patient_of.values())), [measure for measure in PERFECT if measure in rows[0]]
+    patients, measures = (
+        np.array(list(patient_of.values())),
+        [measure for measure in PERFECT if rows[0].get(measure) is not None],
+    )
     values = np.full((len(measures), len(cases), len(names)), np.nan)
     for row in rows:
         values[:, cases[row["case"]], columns[row["label"]]] = [row[measure] for measure in measures]
@@ -42,7 +46,8 @@ def summarise(rows: list[Row], patient_of: Mapping[str, str]) -> Iterator[Row]:
             line[measure] = float(np.nanmean(table, axis=0).mean())
             if line["patients"] > 1:
                 line[f"{measure}_low"], line[f"{measure}_high"] = interval(table, patients)
-        yield line
+        lines.append(line)
+    return lines
 
 
 def titles(unit: str, tolerance: float) -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from warpseg.errors import InputError
@@ -22,6 +22,12 @@ def scan_name(path: Path) -> str:
 
 def frame_name(case: str, frame: int, frames: int) -> str:
     return f"{case}[{frame}]" if frames > 1 else case
+
+
+def case_and_frame(name: str, is_case: Callable[[str], bool]) -> tuple[str, int]:
+    """Undoes `frame_name`. A case's own name may look like a frame's."""
+    match = re.fullmatch(r"(.*)\[(\d+)\]", name, re.DOTALL)
+    return (match[1], int(match[2])) if match and not is_case(name) else (name, 0)
 
 
 def name_key(name: str) -> str:
