@@ -63,9 +63,7 @@ def plan_training(
 ) -> Plan:
     """With `whole_slices`, slices are stretched to `patch_size`; otherwise patches of that size are cut from them."""
     require(ct_window is None or (len(ct_window) == 2 and ct_window[0] < ct_window[1]), "ct_window is [low, high]")
-    frames = split.train
-    if split.held_out:  # folds share one grid and one scaling, or their logits could not be averaged
-        frames = sorted(split.train + split.val + split.held_out, key=lambda frame: frame.case.label)
+    frames = split.frames if split.held_out else split.train  # folds share a grid and a scaling, to be averaged
     labels = sorted({label for frame in frames for label in frame.organs})
     strays = {label: [f.organs[label].stray_share for f in split.train if label in f.organs] for label in labels}
     spacing = None if whole_slices else _spacing(frames, labels, patch_size)
@@ -85,7 +83,7 @@ def plan_training(
         patch=patch,
     )
     # A label that only validation cases have is a class too: it then shows as the miss that it is.
-    every = sorted({label for frame in frames + split.val for label in frame.organs})
+    every = sorted({label for frame in split.frames for label in frame.organs})
     return Plan(
         labels={0: "background"} | {label: description.name(label) for label in every},
         ignore=description.ignore,

@@ -18,6 +18,11 @@ class Split:
     held_out: list[Frame]  # a fold's own cases, which choose nothing
     earlier: Seen  # by the run that this one starts from
 
+    @property
+    def frames(self) -> list[Frame]:
+        """In the same order for every fold."""
+        return sorted(self.train + self.val + self.held_out, key=lambda frame: frame.case.label)
+
 
 def patients(frames: list[Frame]) -> list[set[int]]:
     """Copies of one scan count as one patient, whatever they are called."""

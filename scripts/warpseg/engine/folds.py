@@ -43,9 +43,8 @@ def _checksums(frames: list[Frame]) -> dict[str, int]:
     names, sums = _names(frames), dict[str, int]()
     for frame in frames:
         name = names[frame.case]
-        sums[name] = zlib.crc32(
-            frame.signature.tobytes() + repr((frame.case.patient, frame.organs)).encode(), sums.get(name, 0)
-        )
+        content = frame.signature.tobytes() + repr((frame.case.patient, frame.organs)).encode()
+        sums[name] = zlib.crc32(content, sums.get(name, 0))
     return sums
 
 
@@ -64,14 +63,16 @@ def _save_ensemble(folder: RunFolder, runs: list[Path], survey: Survey, splits: 
     held_out, masks = [frame for split in splits for frame in split.held_out], folder.path / OUT_OF_FOLD
     groups = patients(held_out)
     patient_of = {held_out[index].case: held_out[min(group)].case.patient for group in groups for index in group}
+    names = _names(splits[0].frames)
     pairs = [
         Pair(name, patient_of[case], masks / f"{name}.nii.gz", case.label, case.images[0])
-        for case, name in _names(held_out).items()
+        for case, name in names.items()
+        if case in patient_of
     ]
     rows = score_pairs(pairs, survey.description, masks)
-    models, used = [read_model(run) for run in runs], splits[0].train + splits[0].val + splits[0].held_out
+    models = [read_model(run) for run in runs]
     record = {
-        "train_cases": list(_names(used).values()),
+        "train_cases": list(names.values()),
         "init": models[0].training.get("init"),
         "out_of_fold_dice": mean_dice(rows),
     }
@@ -87,9 +88,8 @@ def cross_validate(setting: Callable[[str], Any], train: Callable[[dict[str, Any
     device, folder, survey, count = map(setting, ("torch_device", "folder", "survey", "folds"))
     common = (survey, setting("val_fraction"), setting("seed"), setting("split").earlier, count)
     splits = [split_cases(*common, fold) for fold in range(count)]
-    names = _names([frame for split in splits for frame in split.held_out])
     runs = [folder.path / fold_name(fold) for fold in range(count)]
-    ours = identity({"cases": _checksums(splits[0].train + splits[0].val + splits[0].held_out)})
+    names, ours = _names(splits[0].frames), identity({"cases": _checksums(splits[0].frames)})
 
     with folder.lock():
         if not resume(folder, ours):

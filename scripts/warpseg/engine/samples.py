@@ -24,14 +24,13 @@ def report_run(
     """A run without the warp shows what `hard` would do, and one without a teacher its network's own confidence."""
     if not folder.writes:
         return
-    is_used = isinstance(elastic, ConfidenceElastic) and elastic.mode != "none"
-    warp = elastic if is_used and isinstance(elastic, ConfidenceElastic) else ConfidenceElastic("hard")
+    warp = elastic if isinstance(elastic, ConfidenceElastic) and elastic.mode != "none" else ConfidenceElastic("hard")
     average = teacher.average if isinstance(teacher, EMATeacher) else None
     judge = average.module if average else network.eval()
     shown = np.bincount([index for slices in store.by_class.values() for index in slices])  # organs in each slice
-    richest = np.flatnonzero(shown >= np.sort(shown)[-_COUNT:].min().clip(1))
+    richest = np.flatnonzero(shown >= max(1, np.sort(shown)[-_COUNT:][0]))
     torch.manual_seed(0)
-    arrays = {"mode": np.array(warp.mode), "used": np.array(is_used), "teacher": np.array(average is not None)}
+    arrays = {"mode": np.array(warp.mode), "used": np.array(warp is elastic), "teacher": np.array(average is not None)}
     for number, index in enumerate(np.unique(np.quantile(richest, (np.arange(_COUNT) + 0.5) / _COUNT, method="lower"))):
         batch = default_collate([store[int(index)]._asdict()])
         batch["spacing"] = batch["spacing"].float()
