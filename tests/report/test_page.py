@@ -110,7 +110,7 @@ def test_chromium_has_no_error_and_fetches_nothing(project, tmp_path, kind):
 
     def open_page(file):
         return subprocess.run(
-            ["chromium", *flags, "--dump-dom", file.as_uri()], capture_output=True, text=True, timeout=60
+            ["chromium", *flags, "--dump-dom", file.as_uri()], capture_output=True, encoding="utf-8", timeout=60
         )
 
     # The page's own policy forbids every fetch, and a forbidden fetch is an error on the console.
