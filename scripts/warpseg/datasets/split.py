@@ -45,14 +45,16 @@ def _new_patients(frames: list[Frame], earlier: Seen, seed: int) -> list[set[int
     return [group for group in shuffled if not any(seen[index] for index in group)]
 
 
-def _for_validation(frames: list[Frame], earlier: Seen, fraction: float, seed: int) -> set[int]:
+def _for_validation(frames: list[Frame], candidates: list[set[int]], fraction: float) -> set[int]:
     count = len(patients(frames))
     wanted = min(count - 1, max(1, round(fraction * count))) if fraction else 0
     labels = {label for frame in frames for label in frame.organs}
     taken: set[int] = set()
-    for patient in _new_patients(frames, earlier, seed):
+    for patient in candidates:
+        if not wanted:
+            break
         rest, _ = _part(frames, taken | patient)
-        if wanted and {label for frame in rest for label in frame.organs} == labels:  # no label is lost
+        if {label for frame in rest for label in frame.organs} == labels:  # no label is lost
             taken, wanted = taken | patient, wanted - 1
     return taken
 
@@ -83,9 +85,9 @@ def split_cases(
     earlier = earlier or Seen()
     frames = [frame for frame in survey.frames if frame.case.side in (None, "train", "val")]
     frames, held_out = _part(frames, _in_fold(frames, earlier, seed, folds, fold or 0) if folds else set())
-    new = set[int]().union(*_new_patients(frames, earlier, seed))
-    fixed = {index for index in new if frames[index].case.side == "val" and val_fraction and not folds}
-    train, val = _part(frames, fixed or _for_validation(frames, earlier, val_fraction, seed))
+    new = _new_patients(frames, earlier, seed)
+    fixed = {i for patient in new for i in patient if frames[i].case.side == "val" and val_fraction and not folds}
+    train, val = _part(frames, fixed or _for_validation(frames, new, val_fraction))
     if not any(frame.organs for frame in train):
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
     return Split(train, val, held_out, earlier)

@@ -44,6 +44,14 @@ def _union(first: Box, second: Box) -> Box:
     return tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
 
+def without_ignored(predicted: np.ndarray, true: np.ndarray, ignore: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Both maps, with background where nobody labelled the truth."""
+    if ignore is None:
+        return predicted, true
+    ignored = true == ignore
+    return np.where(ignored, 0, predicted), np.where(ignored, 0, true)
+
+
 def score_labels(predicted: np.ndarray, true: np.ndarray, spacing: np.ndarray, tolerance: float) -> dict[int, Score]:
     """Scores each label that either map holds. A label in one alone gets the worst distance there can be."""
     diagonal = float(np.linalg.norm(np.array(true.shape) * spacing))

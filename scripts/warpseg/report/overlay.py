@@ -12,6 +12,7 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from warpseg.metrics.distances import without_ignored
 from warpseg.volumes.colours import colour, hex_colour
 from warpseg.volumes.find import scan_name
 from warpseg.volumes.planes import Slicing
@@ -66,9 +67,7 @@ class Comparison:
         image = read_volume(scan).on_grid_of(labels) if scan else np.zeros((*labels.shape, 1), np.uint8)
         slicing, volumes = Slicing(labels), (image, read_labels(mask).on_grid_of(labels), labels.voxels)
         image, predicted, true = (slicing.cut(one)[:, min(frame, one.shape[3] - 1)] for one in volumes)
-        if ignore is not None:
-            predicted, true = (np.where(true == ignore, 0, labels) for labels in (predicted, true))
-        return cls(image, predicted, true, slicing.spacing)
+        return cls(image, *without_ignored(predicted, true, ignore), slicing.spacing)
 
     def draw(self, axes: Axes, z: int) -> None:
         """The mask in colour, the truth as a white outline."""

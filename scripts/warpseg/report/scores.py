@@ -11,7 +11,7 @@ from warpseg import console
 from warpseg.datasets.cases import by_name, named_patient
 from warpseg.datasets.description import SIDES, Description, read_description
 from warpseg.errors import InputError, refuse
-from warpseg.metrics.distances import score_labels
+from warpseg.metrics.distances import score_labels, without_ignored
 from warpseg.outputs import OutputFolder, checksum
 from warpseg.report import summary
 from warpseg.runs.model import DESCRIPTION, REPORT
@@ -65,8 +65,7 @@ def _rows(pair: Pair, description: Description, tolerance: float, legacy: list[i
         raise InputError(
             f"{pair.mask}: has {predicted.shape[3]} frames, but {pair.truth} has {true.shape[3]}. Give both alike."
         )
-    if description.ignore is not None:
-        predicted, true = (np.where(true == description.ignore, 0, voxels) for voxels in (predicted, true))
+    predicted, true = without_ignored(predicted, true, description.ignore)
     for frame in range(true.shape[3]):
         if legacy:
             from warpseg.metrics.transunet import score_as_transunet  # MedPy is slow to import
@@ -168,7 +167,6 @@ def score_masks(
     faults: list[str] = []
     labels = list(by_name(find_scans(truth), faults).values())
     masks = _masks(predicted, truth, labels, faults)
-    found = [(label, mask) for label, mask in zip(labels, masks, strict=True) if mask]
     others = _masks(against, truth, labels, faults) if against else [None] * len(labels)
     if against and [bool(mask) for mask in masks] != [bool(other) for other in others] and not faults:
         faults.append(f"{against}: does not hold the same cases as {predicted}. Give two files or two folders.")
@@ -177,10 +175,9 @@ def score_masks(
     depth = labels_folder.name.lower().startswith("labels") * (1 + (labels_folder.parent.name.lower() in SIDES))
     description = read_description(labels_folder, *labels_folder.parents[:depth])
     listed = {name_key(case): patient for case, patient in description.patients.items()}
-    other_of = dict(zip(labels, others, strict=True))
     pairs = [
-        Pair(name, listed.get(name_key(name)) or named_patient(name) or name, mask, label, other=other_of[label])
-        for label, mask in found
-        for name in [scan_name(label)]
+        Pair(name, listed.get(name_key(name)) or named_patient(name) or name, mask, label, other=other)
+        for name, label, mask, other in zip(map(scan_name, labels), labels, masks, others, strict=True)
+        if mask
     ]
     return score_pairs(pairs, description, output, tolerance, protocol)
