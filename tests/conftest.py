@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from support import EASY, make_data, train, warpseg
+from support import EASY, make_data, make_pictures, make_sources, train, warpseg
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -26,6 +26,26 @@ def data(tmp_path_factory):
 def run(tmp_path_factory, data):
     """A small CT model, trained far enough to find organs."""
     return train(data, tmp_path_factory.mktemp("run"), *EASY, steps=250)
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+    make_pictures(folder / "train")
+    make_pictures(folder / "test", first_seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sources(tmp_path_factory):
+    """A folder of made-up public sets, and what they hold."""
+    folder = tmp_path_factory.mktemp("sources")
+    return folder, make_sources(folder)
+
+
+@pytest.fixture
+def few_collages(monkeypatch):
+    monkeypatch.setattr("warpseg.datasets.collages.SIZES", {"train": 200, "val": 200, "test": 200})
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import gzip
 import json
 import os
 import signal
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import scipy.io
 import SimpleITK as sitk
 import torch
 from ignite.engine import Events
+from PIL import Image
 from warpseg.data_prep.phantoms import phantom
 
 from warpseg.cli.main import main
@@ -138,6 +141,47 @@ def save_dicom(folder, image, series="1.2.3"):
         writer.SetFileName(str(folder / f"{series}-{z}.dcm"))
         writer.Execute(one)
     return folder
+
+
+def stripes(label, seed, size=(12, 12)):
+    """A noisy colour picture: class 0 is striped across, 1 down, and 2 not at all."""
+    pattern = np.indices(size)[label] // 2 % 2 if label < 2 else np.full(size, 0.5)
+    return (pattern[..., None] * 150 + np.random.default_rng(seed).integers(0, 100, (*size, 3))).astype(np.uint8)
+
+
+def make_pictures(folder, classes=("across", "down", "flat"), count=8, first_seed=0):
+    for (label, name), number in product(enumerate(classes), range(count)):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(stripes(label, [first_seed, label, number])).save(folder / name / f"{number}.png")
+    return folder
+
+
+def train_classifier(data, run, *settings, steps=3):
+    quick = ["--max_steps", steps, "--batch_size", 8, "--report", False]
+    warpseg("train", data, "-o", run, "--bundle", "classification", *quick, *settings)
+    return run
+
+
+def make_sources(folder, count=6):
+    """Random images in the four official formats. Returns, by source and side, pixels (N, H, W, C) and classes."""
+    random, made = np.random.default_rng(0), {}
+    labels = np.tile(np.arange(10, dtype=np.uint8), count)
+    for name, side in product(("mnist", "fashion", "cifar", "svhn"), ("train", "test")):
+        (own := folder / name).mkdir(parents=True, exist_ok=True)
+        shape = (28, 28, 1) if name in ("mnist", "fashion") else (32, 32, 3)
+        pixels = random.integers(0, 256, (len(labels), *shape), dtype=np.uint8)
+        made[name, side] = pixels, labels
+        if name == "cifar":
+            records = np.column_stack([labels, pixels.transpose(0, 3, 1, 2).reshape(len(labels), -1)])
+            records.tofile(own / ("data_batch_1.bin" if side == "train" else "test_batch.bin"))
+        elif name == "svhn":
+            content = {"X": pixels.transpose(1, 2, 3, 0), "y": np.where(labels, labels, 10)[:, None]}
+            scipy.io.savemat(own / f"{side}_32x32.mat", content)
+        else:
+            for kind, array in (("images-idx3", pixels[..., 0]), ("labels-idx1", labels)):
+                content = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+                (own / f"{side.replace('test', 't10k')}-{kind}-ubyte.gz").write_bytes(gzip.compress(content))
+    return made
 
 
 def weights(run):

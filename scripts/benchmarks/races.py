@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import PEERS, Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
-from warpseg.runs.model import CHECKPOINT, WEIGHTS, read_model
+from warpseg.runs.model import is_finished, read_model
 from warpseg.tables import read_csv
 
 _SOONER = 3  # the factor by which the default is to beat DynUNet
@@ -93,7 +93,7 @@ def published(bench: Bench) -> Iterator[Row]:
     """All 150 epochs, which take hours on a CPU. Their seconds are those that the yardstick would need."""
 
     def work(data: Path, run: Path) -> Row:
-        if not (run / WEIGHTS).exists() or (run / CHECKPOINT).exists():
+        if not is_finished(run):
             warpseg("train", data, "-o", run, "--config", "published", "--device", bench.device, *ROOMY)
         warpseg("segment", run, data / "test/images", "-o", run / "fp32", "--precision", "fp32")
         return _segment(bench, data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}

@@ -15,9 +15,10 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from warpseg import console
-from warpseg.cli.workflows import run_workflow
+from warpseg.engine.overlays import run_workflow
 from warpseg.errors import InputError
 from warpseg.report.scores import TOLERANCE, score_masks
+from warpseg.resources import SEGMENTATION
 from warpseg.tables import Row
 from warpseg.volumes.find import scan_name
 
@@ -87,7 +88,7 @@ def train(
             for index, side in enumerate(("images", "labels")):
                 _on_disk({case: pair[index] for case, pair in data.items()}, folder / side)
         source = folder if isinstance(data, Mapping) else Path(data)
-        run_workflow("train.json", given | {"dataset_dir": source}, _plain(settings), overlays)
+        run_workflow(SEGMENTATION / "train.json", given | {"dataset_dir": source}, _plain(settings), overlays)
     return Path(output).expanduser()
 
 
@@ -110,7 +111,7 @@ def segment(run: Location, scans: Any, output: Location | None = None, **setting
         target = Path(output).expanduser() if output else folder / "masks"
         given = {"bundle_root": Path(run), "dataset_dir": sources, "output_dir": target}
         masks = {}
-        for case, organs in run_workflow("inference.json", given, _plain(settings))[-1].items():
+        for case, organs in run_workflow(SEGMENTATION / "inference.json", given, _plain(settings))[-1].items():
             packed = io.BytesIO((target / f"{case}.nii.gz").read_bytes())  # small, and safe from the file's fate
             masks[case] = nib.Nifti1Image.from_stream(gzip.GzipFile(fileobj=packed))
             masks[case].extra["organs"] = organs

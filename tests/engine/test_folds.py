@@ -9,7 +9,9 @@ import torch
 
 from support import EASY, TINY, abdomen, load, make_data, model, save, table, train, warpseg, weights
 from warpseg import Trainer, load_network, read_model
-from warpseg.cli.workflows import run_workflow, take_overrides
+from warpseg.cli.overrides import take_overrides
+from warpseg.engine.overlays import run_workflow
+from warpseg.resources import SEGMENTATION
 
 NAMES = ["p1_ed", "P1_es", "p2", "p3", "p4", "p5"]
 FOLDS = ["--folds", 3, *EASY]
@@ -115,7 +117,7 @@ def test_folds_share_the_minutes(cohort, tmp_path, monkeypatch):
         monkeypatch.setattr(f"warpseg.engine.{module}.time", SimpleNamespace(time=lambda: clock.now))
     monkeypatch.setattr(Trainer, "step", slow_step)
     given = {"dataset_dir": cohort, "output_dir": tmp_path, "max_minutes": 4, "folds": 3, "started": 0}
-    run_workflow("train.json", given, take_overrides(TINY)[1])
+    run_workflow(SEGMENTATION / "train.json", given, take_overrides(TINY)[1])
     steps = [model(tmp_path / f"fold_{fold}")["training"]["steps"] for fold in range(3)]
     assert 190 < clock.now < 240
     assert max(steps) < 1.35 * min(steps)

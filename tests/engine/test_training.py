@@ -9,7 +9,9 @@ import torch
 
 from support import TINY, load, model, table, train, warpseg, weights
 from warpseg import Schedule, Trainer
-from warpseg.cli.workflows import run_workflow, take_overrides
+from warpseg.cli.overrides import take_overrides
+from warpseg.engine.overlays import run_workflow
+from warpseg.resources import SEGMENTATION
 
 
 def test_it_learns_and_keeps_the_best_validated_step(run):
@@ -67,7 +69,7 @@ def timed(data, tmp_path, monkeypatch):
         monkeypatch.setattr("warpseg.engine.pacer.Validation.cost", lambda *_: 0)
         monkeypatch.setattr(Trainer, "step", slow_step)
         given = {"dataset_dir": data, "output_dir": tmp_path / "timed", "max_minutes": 1, "started": 0}
-        run_workflow("train.json", given, take_overrides([*TINY, "--aug_mode", "hard"])[1])
+        run_workflow(SEGMENTATION / "train.json", given, take_overrides([*TINY, "--aug_mode", "hard"])[1])
         return tmp_path / "timed", clock.now
 
     return work

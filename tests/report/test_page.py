@@ -92,7 +92,7 @@ def test_ignored_voxels_are_not_pictured_as_errors(tmp_path):
 
 
 def test_refusals(project, tmp_path, refused):
-    refused("report", tmp_path, saying=["neither a run nor scores.csv"])
+    refused("report", tmp_path, saying=["no run, study or scores.csv"])
     copy = shutil.copytree(project, tmp_path / "copy")
     (copy / "data/images/b.nii.gz").unlink()
     refused("report", copy / "scores", "--scans", copy / "data/images", saying=["no scan named b"])

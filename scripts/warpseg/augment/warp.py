@@ -15,7 +15,7 @@ def warp(batch: Batch, grid: Tensor, padding: str = "border") -> Batch:
     moved = {
         key: F.grid_sample(batch[key].float(), grid, mode, padding, align_corners=False).to(batch[key].dtype)
         for key, mode in _SAMPLING.items()
-        if key in batch
+        if key in batch and batch[key].ndim == 4  # a class label stays
     }
     return batch | moved
 

@@ -1,19 +1,50 @@
 """Training batches. Each depends on the seed, the step and the rank alone."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from warpseg.datasets.images import Images, scaled
 from warpseg.datasets.store import Slice, SliceStore
 from warpseg.networks.ranks import rank, ranks
 
 Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
 
 
+def _positions(step: int, batch_size: int) -> range:
+    """In the run's stream of samples. Several ranks share the batch that one alone would take."""
+    first = (step * ranks() + rank()) * batch_size
+    return range(first, first + batch_size)
+
+
+@lru_cache(maxsize=2)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+def _shuffled(position: int, count: int, seed: int) -> int:
+    return _order(count, seed, position // count)[position % count]
+
+
+class ShuffledImages:
+    """Each image once per epoch, with its class as "label" (B)."""
+
+    def __init__(self, images: Images, batch_size: int, seed: int) -> None:
+        self.images, self.batch_size, self.seed = images, batch_size, seed
+        self.steps_per_epoch = len(images) / (batch_size * ranks())
+        self.work = batch_size * math.prod(images.pixels.shape[2:])
+
+    def __call__(self, step: int) -> Batch:
+        count = len(self.images)
+        chosen = self.images[np.array([_shuffled(at, count, self.seed) for at in _positions(step, self.batch_size)])]
+        return {"image": torch.from_numpy(scaled(chosen.read())), "label": torch.from_numpy(chosen.labels)}
+
+
 class ShuffledSlices:
-    """Whole slices of one size, each once per epoch. Several ranks share the batch that one alone would take."""
+    """Whole slices of one size, each once per epoch."""
 
     def __init__(self, store: SliceStore, batch_size: int, seed: int) -> None:
         self.store, self.batch_size, self.seed = store, batch_size, seed
@@ -21,12 +52,10 @@ class ShuffledSlices:
         self.work = batch_size * math.prod(store.shapes[0])  # pixels through the network per step
 
     def _slice(self, position: int) -> Slice:
-        epoch, index = divmod(position, len(self.store))
-        return self.store[np.random.default_rng([self.seed, epoch]).permutation(len(self.store))[index]]
+        return self.store[_shuffled(position, len(self.store), self.seed)]
 
     def __call__(self, step: int) -> Batch:
-        first = (step * ranks() + rank()) * self.batch_size
-        slices = map(self._slice, range(first, first + self.batch_size))
+        slices = map(self._slice, _positions(step, self.batch_size))
         image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*slices, strict=True))
         return {"image": image, "label": label.long(), "spacing": spacing.float()}
 

@@ -22,6 +22,8 @@ def resume(folder: RunFolder, ours: dict[str, Any]) -> dict[str, Any] | None:
     """The folder's checkpoint, if it has one. One of other data or other settings is refused."""
     require_same(from_first(ours), ours, "the first process")
     if saved := from_first(folder.read_checkpoint()):
+        if not isinstance(saved, dict) or not ours.keys() <= saved.keys():
+            raise folder.damaged()
         require_same(saved, ours, f"the unfinished run in {folder.path}", ", or choose another output folder")
     return saved
 
@@ -47,7 +49,10 @@ class Checkpoints:
     def _start(self, engine: Trainer) -> None:
         self._held.enter_context(self.folder.lock())
         if saved := resume(self.folder, self.identity):
-            engine.restore(saved["snapshot"])
+            try:
+                engine.restore(saved["snapshot"])
+            except (LookupError, TypeError, ValueError, RuntimeError) as error:
+                raise self.folder.damaged() from error
             console.progress.print(f"Continuing from step {engine.schedule.done}.")
         self.folder.mark_unfinished()
         if threading.current_thread() is threading.main_thread():

@@ -26,7 +26,7 @@ from warpseg.report.page import write_report
 from warpseg.report.scores import Pair, score_pairs
 from warpseg.report.summary import mean_dice
 from warpseg.runs.folder import RunFolder
-from warpseg.runs.model import CHECKPOINT, OUT_OF_FOLD, WEIGHTS, fold_name, read_model
+from warpseg.runs.model import CHECKPOINT, OUT_OF_FOLD, WEIGHTS, fold_name, is_finished, read_model
 from warpseg.runs.network import load_network
 from warpseg.volumes.find import name_key
 
@@ -46,10 +46,6 @@ def _checksums(frames: list[Frame]) -> dict[str, int]:
         content = frame.signature.tobytes() + repr((frame.case.patient, frame.organs)).encode()
         sums[name] = zlib.crc32(content, sums.get(name, 0))
     return sums
-
-
-def _is_finished(run: Path) -> bool:
-    return (run / WEIGHTS).exists() and not (run / CHECKPOINT).exists()
 
 
 def _segment(run: Path, scans: dict[str, tuple[Path, ...]], device: torch.device, precision: str) -> None:
@@ -96,7 +92,7 @@ def cross_validate(setting: Callable[[str], Any], train: Callable[[dict[str, Any
             for run in runs:
                 RunFolder(run, resumable=False)
         folder.write_checkpoint(ours)
-        pending, minutes = from_first([run for run in runs if not _is_finished(run)]), setting("max_minutes")
+        pending, minutes = from_first([run for run in runs if not is_finished(run)]), setting("max_minutes")
         share = 60 * (minutes or 0) / count
         deadline, longest = setting("started") + share * len(pending) - EXIT_SECONDS, 0.0
         for fold, (run, split) in enumerate(zip(runs, splits, strict=True)):

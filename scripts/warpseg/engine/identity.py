@@ -12,13 +12,17 @@ Checksums = dict[str, dict[str, int]]  # of each case in each set
 _MAY_CHANGE = ("bundle_root", "dataset_dir", "output_dir", "device", "started")
 
 
+def settings_of(config: dict[str, Any]) -> dict[str, Any]:
+    plain = {id: value for id, value in config.items() if not id.startswith("_")} | dict.fromkeys(_MAY_CHANGE)
+    return json.loads(json.dumps(plain, default=str))
+
+
 def identity(data: Checksums) -> dict[str, Any]:
     """That of the config which is being run."""
-    config = {id: value for id, value in merged_config().items() if not id.startswith("_")}
-    settings = config | dict.fromkeys(_MAY_CHANGE) | {"processes": ranks()}
-    if earlier := calling_parser().get_parsed_content("earlier"):
-        settings["init"] = f"weights {earlier.checksum}"  # wherever they lie
-    return {"settings": json.loads(json.dumps(settings, default=str)), "data": data}
+    settings = settings_of(merged_config()) | {"processes": ranks()}
+    if settings.get("init") is not None:
+        settings["init"] = f"weights {calling_parser().get_parsed_content('earlier').checksum}"  # wherever they lie
+    return {"settings": settings, "data": data}
 
 
 def _differences(then: Any, now: Any, id: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -4,16 +4,18 @@ import inspect
 import math
 import pydoc
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from warpseg.augment.elastic import MODES
+from warpseg.datasets.selection import NAMES
 from warpseg.engine.workflow import calling_parser
 from warpseg.errors import refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.networks.hardware import PRECISIONS
-from warpseg.resources import SEGMENTATION
+from warpseg.resources import BUNDLES
 from warpseg.runs.model import MAX_FOLDS
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -46,10 +48,13 @@ _RULES = {
     "conf_lambda": _NOT_NEGATIVE,
     "conf_tau": _number("a number from 0 to 1", lambda value: 0 <= value <= 1),
     "conf_warmup": _optional(_NOT_NEGATIVE),
+    "consistency_lambda": _NOT_NEGATIVE,
+    "diversity_lambda": _NOT_NEGATIVE,
     "ema_momentum": _SHARE,
     "confidence": _FLAG,
     "fold": _optional(_whole(0)),
     "folds": _optional(_whole(2, MAX_FOLDS)),
+    "image_size": _whole(1, 2048),
     "learning_rate": _POSITIVE,
     "max_epochs": _optional(_POSITIVE),
     "max_minutes": _optional(_POSITIVE),
@@ -59,6 +64,7 @@ _RULES = {
     "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),
     "report": _FLAG,
     "seed": _whole(0, 2**32 - 1),
+    "source": _optional(_one_of(NAMES)),
     "trust": _FLAG,
     "tta": _FLAG,
     "val_fraction": _SHARE,
@@ -85,10 +91,10 @@ def idle_ids(config: dict[str, Any]) -> set[str]:
     return config.keys() - reached
 
 
-def _misspelt_ids(parser: ConfigParser, packaged: str) -> Iterator[str]:
+def _misspelt_ids(parser: ConfigParser, packaged: Path) -> Iterator[str]:
     """An id of the user's own is one that something refers to."""
     config = parser.get()
-    known = read_json(SEGMENTATION / packaged).keys()
+    known = read_json(packaged).keys()
     used = _references(config)
     for id in used - config.keys():
         yield f"@{id}: refers to nothing. {suggest(id, config)}"
@@ -117,7 +123,7 @@ def _bad_values(parser: ConfigParser) -> Iterator[str]:
             yield f"{id}: {value!r} is not allowed. It must be {wanted}."
 
 
-def check_settings(packaged: str) -> None:
+def check_settings(bundle: str, packaged: str) -> None:
     """`packaged` names the bundle's own config file that the workflow is built from."""
     parser = calling_parser()
     config = parser.get()
@@ -125,4 +131,4 @@ def check_settings(packaged: str) -> None:
         if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:
             config[id] = _SPELT_OUT[config[id]]
             parser.ref_resolver.items[id].update_config(config[id])
-    refuse([*_misspelt_ids(parser, packaged), *_misspelt_arguments(parser), *_bad_values(parser)])
+    refuse([*_misspelt_ids(parser, BUNDLES[bundle] / packaged), *_misspelt_arguments(parser), *_bad_values(parser)])

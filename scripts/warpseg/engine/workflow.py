@@ -52,6 +52,10 @@ def path_of(id: str) -> Path:
     return (value if isinstance(value, Path) else Path(str(value).replace("::", "#"))).expanduser()
 
 
+def optional_path(id: str) -> Path | None:
+    return None if calling_parser()[id] is None else path_of(id)
+
+
 def paths_of(id: str) -> list[Path]:
     value = calling_parser()[id]
     if isinstance(value, list):

@@ -1,6 +1,7 @@
-"""95% intervals of means over cases, by resampling patients."""
+"""95% intervals of means: over cases, by resampling patients, and over seeds."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -34,3 +35,12 @@ def interval(values: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
     tail = ndtr(stdtrit(count - 1, 0.025) * math.sqrt(count / (count - 1)))
     low, high = np.quantile(means, [tail, 1 - tail])
     return float(low), float(high)
+
+
+def student(values: Sequence[float]) -> tuple[float, float | None, float | None]:
+    """The mean of independent values, and the ends of its interval. One value has none."""
+    mean, count = float(np.mean(values)), len(values)
+    if count < 2:
+        return mean, None, None
+    reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(count))
+    return mean, mean - reach, mean + reach

@@ -25,8 +25,8 @@ class Supervised:
         logits = network(batch["image"])
         if logits.shape[1] != self.classes:
             raise InputError(
-                f"network_def: gives {logits.shape[1]} channels, but the data has {self.classes} classes with the "
-                "background. Set its out_channels to $len(@plan.labels)."
+                f"network_def: gives {logits.shape[1]} channels, but the data has {self.classes} classes, any "
+                "background included. Give it that many, as the bundle's train.json does."
             )
         extras = {key: batch.get(key) for key in self._wanted if key in batch or key == "teacher_logits"}
         extras = {key: joined(value) if isinstance(value, Tensor) else value for key, value in extras.items()}

@@ -1,4 +1,4 @@
-"""report.html: one page that needs no other file, for a run or for scores."""
+"""report.html: one page that needs no other file, for a run, scores or a study."""
 
 import base64
 import zipfile
@@ -15,11 +15,23 @@ from warpseg import console
 from warpseg.errors import InputError, refuse
 from warpseg.jsonfile import read_json
 from warpseg.outputs import OutputFolder
-from warpseg.report import figures, summary
+from warpseg.report import figures, study, summary
 from warpseg.report.overlay import Comparison
 from warpseg.report.scores import DIFFERENCES, SCORES, SOURCES, checksums, matching
+from warpseg.report.study_figures import arms_chart, picture_grid
 from warpseg.runs.card import facts
-from warpseg.runs.model import CHECKPOINT, DESCRIPTION, HISTORY, OUT_OF_FOLD, REPORT, SAMPLES, fold_name, read_model
+from warpseg.runs.classifier import Classifier, read_classifier
+from warpseg.runs.model import (
+    CHECKPOINT,
+    DESCRIPTION,
+    HISTORY,
+    OUT_OF_FOLD,
+    REPORT,
+    SAMPLES,
+    bundle_of,
+    fold_name,
+    read_model,
+)
 from warpseg.tables import Row, read_csv
 from warpseg.volumes.colours import hex_colour
 from warpseg.volumes.find import case_and_frame, name_key
@@ -28,9 +40,12 @@ _PICTURED = 8  # of the worst cases
 _CURVES = {
     "loss": "loss",
     "val_dice": "validation Dice",
+    "val_accuracy": "validation accuracy",
     "learning_rate": "learning rate",
     "displacement_mm": "mean displacement",
     "penalty_share": "share penalised",
+    "disagreement": "views’ disagreement",
+    "alignment": "members’ alignment",
 }
 
 
@@ -39,23 +54,28 @@ def _source(figure: Figure, kind: str = "png") -> str:
     return f"data:image/{mime};base64,{base64.b64encode(figures.encode(figure, kind)).decode()}"
 
 
+def _curves(runs: list[Path]) -> str | None:
+    histories = {run.name: read_csv(run / HISTORY) for run in runs if (run / HISTORY).exists()}
+    return _source(figures.curves(histories, _CURVES), "svg") if histories else None
+
+
 def _run(folder: Path) -> dict[str, Any]:
+    if (folder / DESCRIPTION).exists() and bundle_of(read_json(folder / DESCRIPTION)) == Classifier.bundle:
+        return {"facts": facts(read_classifier(folder)), "curves": _curves([folder])}
     model = read_model(folder)
     runs = [folder / fold_name(fold) for fold in range(model.members)] if model.members > 1 else [folder]
-    histories = {run.name: read_csv(run / HISTORY) for run in runs if (run / HISTORY).exists()}
-    warp = None
+    warp = {}
     if (runs[0] / SAMPLES).exists():
         with np.load(runs[0] / SAMPLES, allow_pickle=False) as samples:
             picture = _source(figures.guided_warp(samples, list(model.labels), model.preparation.unit))
-            warp = {name: samples[name].item() for name in ("mode", "used", "teacher")} | {"picture": picture}
+            warp["warp"] = {name: samples[name].item() for name in ("mode", "used", "teacher")} | {"picture": picture}
     return {
         "facts": facts(model),
         "labels": model.labels,
         "dice": model.dice,
         "is_ensemble": model.members > 1,
-        "curves": _source(figures.curves(histories, _CURVES), "svg") if histories else None,
-        "warp": warp,
-    }
+        "curves": _curves(runs),
+    } | warp
 
 
 def _rows(file: Path, sources: Row) -> list[Row]:
@@ -121,11 +141,34 @@ def _scores(folder: Path, scans: Path | None, out_of_fold: dict[int, float]) -> 
     }
 
 
+def _study(folder: Path) -> dict[str, Any]:
+    about, rows, looks = study.read_study(folder), study.read_results(folder), {}
+    lines = study.summarise(rows, about["baselines"])
+    for row in rows:
+        if (
+            row["arm"] not in looks
+            and (file := study.trial_folder(folder, row["arm"], int(row["seed"])) / study.LOOKS).exists()
+        ):
+            with np.load(file, allow_pickle=False) as arrays:
+                looks[row["arm"]] = dict(arrays)
+    page = about | {"tables": study.tables(lines), "chart": _source(arms_chart(rows, lines), "svg"), "collages": None}
+    if samples := [own.pop("samples") for own in looks.values()]:
+        by_label = {
+            f"label {label}": {str(n): one for n, one in enumerate(own, 1)} for label, own in enumerate(samples[0])
+        }
+        page["collages"] = _source(picture_grid(by_label, cmap="gray", vmax=255))
+        page["looks"] = _source(picture_grid(looks, cmap="magma"))
+    return page
+
+
 def write_report(folder: Path, scans: Path | None = None) -> Path:
     is_run = (folder / DESCRIPTION).exists() or (folder / CHECKPOINT).exists()
     scored = next((one for one in (folder / OUT_OF_FOLD, folder) if (one / SCORES).exists()), None)
-    if not (is_run or scored):
-        raise InputError(f"{folder}: holds neither a run nor {SCORES}. Give a folder that `train` or `score` wrote.")
+    is_study = (folder / study.STUDY).exists() and not (is_run or scored)
+    if not (is_run or scored or is_study):
+        raise InputError(
+            f"{folder}: holds no run, study or {SCORES}. Give a folder that `train`, `study` or `score` wrote."
+        )
     if scans and not scored:
         raise InputError(f"{folder}: holds no {SCORES}, so there are no cases for --scans. Leave it out.")
     output = OutputFolder(folder)
@@ -134,8 +177,11 @@ def write_report(folder: Path, scans: Path | None = None) -> Path:
     pages.globals |= {"colour": hex_colour, "figure": summary.figure, "span": summary.span}
     try:
         run = _run(folder) if is_run else None
-        scores = _scores(scored, scans, run["dice"] if run else {}) if scored else None
-        page = pages.get_template("page.html").render(run=run, scores=scores, name=folder.resolve().name)
+        scores = _scores(scored, scans, run.get("dice", {}) if run else {}) if scored else None
+        template, content = (
+            ("study.html", _study(folder)) if is_study else ("page.html", {"run": run, "scores": scores})
+        )
+        page = pages.get_template(template).render(content, name=folder.resolve().name)
     except (LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{folder}: one of its files is not as warpseg wrote it ({error!r}). Copy or make the folder again."

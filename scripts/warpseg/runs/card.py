@@ -1,11 +1,12 @@
-"""A run described for others: MONAI's metadata and a model card."""
+"""A run described for others: MONAI's metadata and a model card. A classifier registers its own."""
 
 import re
+from functools import singledispatch
 from importlib.metadata import version
 from typing import Any
 
 from warpseg.jsonfile import read_json
-from warpseg.resources import SEGMENTATION
+from warpseg.resources import BUNDLES
 from warpseg.runs.model import Model
 from warpseg.volumes.intensity import CT, Channel
 
@@ -18,7 +19,7 @@ and of the weights that training started from. Replace this text with them befor
 _INERT = str.maketrans("$@%", "＄＠％")  # MONAI would evaluate, look up or expand a name that holds these
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     """As Markdown that shows it unchanged."""
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(str(value).split()))
 
@@ -27,6 +28,31 @@ def _modality(channel: Channel) -> str:
     return " or ".join(channel.modalities) or "n/a"
 
 
+def bundle_metadata(
+    bundle: str, description: str, image: dict[str, Any], logits: dict[str, Any], labels: dict[int, str]
+) -> dict[str, Any]:
+    # By label number, in the channels' order: MONAI Label takes these keys for the values in a mask.
+    names = {label: name.translate(_INERT) for label, name in labels.items()}
+    outputs = {"pred": logits | {"num_channels": len(names), "channel_def": names}}
+    return read_json(BUNDLES[bundle] / "metadata.json") | {
+        "monai_version": version("monai"),
+        "pytorch_version": version("torch"),
+        "numpy_version": version("numpy"),
+        "description": description.translate(_INERT),
+        "network_data_format": {"inputs": {"image": image}, "outputs": outputs},
+    }
+
+
+def training_facts(training: dict[str, Any]) -> dict[str, str]:
+    found = {
+        "Started from": training.get("init") or training.get("imported_from"),
+        "Weights": "kept_step" in training and f"of step {training['kept_step']} in {training['steps']}",
+        "State": training.get("finished") is False and "unfinished",
+    }
+    return {title: str(text) for title, text in found.items() if text}
+
+
+@singledispatch
 def metadata(model: Model) -> dict[str, Any]:
     channels = model.preparation.channels
     common: dict[str, Any] = {
@@ -42,18 +68,12 @@ def metadata(model: Model) -> dict[str, Any]:
         "num_channels": len(channels),
         "channel_def": {index: f"{_modality(one)}, scaled as model.json says" for index, one in enumerate(channels)},
     }
-    # By label number, in the channels' order: MONAI Label takes these keys for the values in a mask.
-    names = {label: name.translate(_INERT) for label, name in model.labels.items()}
-    logits = {"format": "labels", "modality": "n/a", "num_channels": len(names), "channel_def": names}
-    return read_json(SEGMENTATION / "metadata.json") | {
-        "monai_version": version("monai"),
-        "pytorch_version": version("torch"),
-        "numpy_version": version("numpy"),
-        "description": f"Segments {', '.join(list(names.values())[1:])} in {_modality(channels[0])}, slice by slice.",
-        "network_data_format": {"inputs": {"image": common | image}, "outputs": {"pred": common | logits}},
-    }
+    summary = f"Segments {', '.join(list(model.labels.values())[1:])} in {_modality(channels[0])}, slice by slice."
+    logits = common | {"format": "labels", "modality": "n/a"}
+    return bundle_metadata(model.bundle, summary, common | image, logits, model.labels)
 
 
+@singledispatch
 def facts(model: Model) -> dict[str, str]:
     """What the card and the report say of a model."""
     preparation, training = model.preparation, model.training
@@ -65,26 +85,24 @@ def facts(model: Model) -> dict[str, str]:
         "Input": " + ".join(map(_modality, preparation.channels)),
         "Slices": f"{preparation.planes[0]}, {grid if preparation.spacing else f'resized to {patch}'}",
         "Cases": ", ".join(f"{len(training[key])} {side}" for side, key in cases.items() if training.get(key)),
-        "Started from": training.get("init") or training.get("imported_from"),
-        "Weights": "kept_step" in training and f"of step {training['kept_step']} in {training['steps']}",
-        "State": training.get("finished") is False and "unfinished",
     }
-    return {title: str(text) for title, text in found.items() if text}
+    return {title: text for title, text in found.items() if text} | training_facts(training)
 
 
+@singledispatch
 def model_card(model: Model) -> str:
     title, caveat = "Validation Dice", "Those cases chose the weights, so the figures flatter. Score other patients."
     if "out_of_fold_dice" in model.training:
         title, caveat = "Out-of-fold Dice", "Each case was scored by the fold that did not see it."
     dice = model.dice
     organs = [
-        f"| {label} | {_text(name)} | {f'{dice[label]:.3f}' if label in dice else 'unmeasured'} |"
+        f"| {label} | {as_text(name)} | {f'{dice[label]:.3f}' if label in dice else 'unmeasured'} |"
         for label, name in model.labels.items()
         if label
     ]
     lines = [
         "# A warpseg segmentation model\n",
-        *(f"- {title}: {_text(text)}" for title, text in facts(model).items()),
+        *(f"- {title}: {as_text(text)}" for title, text in facts(model).items()),
         f"\n| Label | Name | {title} |\n|---|---|---|",
         *organs,
         f"\n{caveat}\n" * bool(dice),

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from warpseg.errors import InputError
 from warpseg.networks.ranks import rank
 from warpseg.outputs import PARTIAL, OutputFolder, replacing
-from warpseg.resources import SEGMENTATION
+from warpseg.resources import BUNDLES
 from warpseg.runs.card import LICENCE, metadata, model_card
+from warpseg.runs.classifier import Classifier
 from warpseg.runs.model import CHECKPOINT, DESCRIPTION, HISTORY, REPORT, SAMPLES, WEIGHTS, Model
 
 _LOCK = ".warpseg-lock"
@@ -87,9 +88,10 @@ class RunFolder(OutputFolder):
         try:
             return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         except Exception as error:  # torch raises whatever its unpickler trips over
-            raise InputError(
-                f"{self.checkpoint}: is damaged, so the run cannot continue. Choose another output folder."
-            ) from error
+            raise self.damaged() from error
+
+    def damaged(self) -> InputError:
+        return InputError(f"{self.checkpoint}: is damaged, so the run cannot continue. Choose another output folder.")
 
     def write_checkpoint(self, content: dict[str, Any]) -> None:
         if not self.writes:
@@ -110,9 +112,9 @@ class RunFolder(OutputFolder):
     def write(self, name: str, content: bytes) -> Path:
         return super().write(name, content) if self.writes else self.path / name
 
-    def save(self, model: Model, weights: Mapping[str, torch.Tensor], config: Any = None) -> None:
+    def save(self, model: Model | Classifier, weights: Mapping[str, torch.Tensor], config: Any = None) -> None:
         for name in _COPIED:
-            self.write(name, (SEGMENTATION.parent / name).read_bytes())
+            self.write(name, (BUNDLES[model.bundle].parent / name).read_bytes())
         if config is not None:
             self.write_json(_TRAINING_CONFIG, config)
         self.write_json(_METADATA, metadata(model))

@@ -1,13 +1,18 @@
 """model.json: with the weights, all that is needed to use a run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from warpseg.errors import InputError
 from warpseg.jsonfile import read_json
 from warpseg.volumes.intensity import Channel
 from warpseg.volumes.preparation import Preparation
+
+if TYPE_CHECKING:
+    from warpseg.runs.classifier import Classifier
 
 FORMAT = 1
 DESCRIPTION = "model.json"
@@ -18,10 +23,15 @@ REPORT = "report.html"
 SAMPLES = "samples.npz"
 OUT_OF_FOLD = "out_of_fold"
 MAX_FOLDS = 100
+_COMMANDS = {"segmentation": "warpseg segment", "classification": "warpseg classify"}
 
 
 def fold_name(fold: int) -> str:
     return f"fold_{fold}"
+
+
+def is_finished(run: Path) -> bool:
+    return (run / WEIGHTS).exists() and not (run / CHECKPOINT).exists()
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,7 @@ class Model:
     arguments: dict[str, Any]
     members: int = 1  # networks whose logits are averaged
     training: dict[str, Any] = field(default_factory=dict)  # a record; no mask depends on it
+    bundle: ClassVar = "segmentation"
 
     @property
     def dice(self) -> dict[int, float]:
@@ -43,19 +54,26 @@ class Model:
         return {label: float(self.training[key]) for label, key in keys.items() if key in self.training}
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "classes": [
-                {"label": label, "name": name, "single_piece": label in self.single_piece}
-                for label, name in self.labels.items()
-            ],
-            "preparation": asdict(self.preparation),
-            "network": {"name": self.network, "arguments": self.arguments, "members": self.members},
-            "training": self.training,
-        }
+        classes = [
+            {"label": label, "name": name, "single_piece": label in self.single_piece}
+            for label, name in self.labels.items()
+        ]
+        return common_json(self, classes, asdict(self.preparation))
 
 
-def read_model(run: Path) -> Model:
+def common_json(model: "Model | Classifier", classes: list[Any], preparation: dict[str, Any]) -> dict[str, Any]:
+    network = {"name": model.network, "arguments": model.arguments, "members": model.members}
+    own = {"classes": classes, "preparation": preparation, "network": network, "training": model.training}
+    return {"format": FORMAT, "bundle": model.bundle} | own
+
+
+def bundle_of(content: dict[str, Any]) -> str:
+    return str(content.get("bundle", Model.bundle))
+
+
+@contextmanager
+def description(run: Path, bundle: str) -> Iterator[dict[str, Any]]:
+    """The content of model.json. What the reader trips over is put down to the file."""
     file = run / DESCRIPTION
     if not file.is_file() and (run / CHECKPOINT).exists():
         raise InputError(f"{run}: is unfinished, and has saved no model yet. Repeat its `train` command to continue.")
@@ -65,6 +83,16 @@ def read_model(run: Path) -> Model:
     try:
         if content["format"] > FORMAT:
             raise InputError(f"{file}: has format {content['format']}, from a later warpseg. Upgrade warpseg.")
+        if bundle_of(content) != bundle:
+            command = _COMMANDS[bundle_of(content)]
+            raise InputError(f"{run}: is a {bundle_of(content)} run, not one for {bundle}. Use it with `{command}`.")
+        yield content
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file}: is damaged ({error!r}). Copy the run again.") from error
+
+
+def read_model(run: Path) -> Model:
+    with description(run, Model.bundle) as content:
         preparation, members = content["preparation"], content["network"].get("members", 1)
         if members not in range(1, MAX_FOLDS + 1):
             raise ValueError(f"{members} members")
@@ -77,5 +105,3 @@ def read_model(run: Path) -> Model:
             members=int(members),
             training=dict(content["training"]),
         )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{file}: is damaged ({error!r}). Copy the run again.") from error

@@ -35,12 +35,12 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _visible(folder: Path) -> list[Path]:
+def visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
 def dicom_files(folder: Path) -> Iterator[Path]:
-    for path in _visible(folder):
+    for path in visible(folder):
         if path.is_file() and path.name.upper() != "DICOMDIR":
             with path.open("rb") as file:
                 if path.suffix.lower() == ".dcm" or file.read(132)[128:] == b"DICM":
@@ -51,14 +51,14 @@ def dicom_folders(folder: Path) -> Iterator[Path]:
     """At any depth."""
     if any(dicom_files(folder)):
         yield folder
-    for path in _visible(folder):
+    for path in visible(folder):
         if path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK):
             yield from dicom_folders(path)
 
 
 def scans_in(folder: Path) -> list[Path]:
     """Scan files, folders of DICOM slices, and the folder itself if it is one. Stray files are passed over."""
-    entries = _visible(folder)
+    entries = visible(folder)
     headers = {scan_name(path) for path in entries if re.search(r"\.hdr(\.gz)?$", path.name, re.IGNORECASE)}
 
     def is_scan(path: Path) -> bool:
@@ -75,7 +75,7 @@ def find_scans(path: Path) -> list[Path]:
         raise InputError(f"{path}: does not exist. Check the path.")
     scans = scans_in(path) if path.is_dir() else [path]
     if not scans:
-        inner = [folder for folder in _visible(path) if folder.is_dir() and scans_in(folder)]
+        inner = [folder for folder in visible(path) if folder.is_dir() and scans_in(folder)]
         remedy = f"Did you mean {inner[0]}?" if inner else f"Give {FORMATS}."
         raise InputError(f"{path}: holds no scans. {remedy}")
     return scans

@@ -1,0 +1,83 @@
+"""Image files, as people save them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from warpseg.datasets.parallel import for_each
+from warpseg.errors import InputError
+from warpseg.volumes.find import visible
+
+ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".heic")
+_CHUNK = 64  # files for a thread at a time
+Result = TypeVar("Result")
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """At any depth. Stray files are passed over."""
+    found = []
+    for path in visible(folder):
+        found += pictures_in(path) if path.is_dir() else [path] * (path.suffix.lower() in ENDINGS)
+    return found
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(file) as image:
+            if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG carries previews
+                raise InputError(f"{file}: holds {image.n_frames} frames. Save the one to use as a file of its own.")  # type: ignore[attr-defined]
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{file}: cannot be read as an image ({error}). Save it as PNG, or remove it.") from error
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """In 8 bits, as a viewer would show it."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # converting would clip, and few files use the whole of their range
+        values = np.nan_to_num(np.asarray(image, float))
+        low = min(values.min(), 0)
+        return Image.fromarray(np.rint((values - low) * 255 / (values.max() - low or 1)).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+def read_picture(file: Path, shape: Sequence[int]) -> np.ndarray:
+    channels, rows, columns = shape
+    with _opened(file) as image:
+        image.draft(None, (2 * max(shape),) * 2)  # a large JPEG is decoded at a fraction of its size
+        resized = _upright(image).convert("L" if channels == 1 else "RGB").resize((columns, rows))
+    return np.asarray(resized).reshape(rows, columns, channels).transpose(2, 0, 1)
+
+
+def for_pictures(work: Callable[[Path], Result], files: Sequence[Path], title: str) -> Iterator[Result | InputError]:
+    """In order, with the fault in place of the result where there is one."""
+
+    def attempt(file: Path) -> Result | InputError:
+        try:
+            return work(file)
+        except InputError as error:
+            return error
+
+    chunks = [files[start : start + _CHUNK] for start in range(0, len(files), _CHUNK)]
+    for results in for_each(lambda chunk: list(map(attempt, chunk)), chunks, title):
+        yield from results
+
+
+def common_shape(files: Sequence[Path], limit: int) -> list[int]:
+    """Channels, rows and columns: the files' own size if they share one within `limit`, or else a square of that."""
+
+    def shape(file: Path) -> tuple[int, tuple[int, int]]:
+        with _opened(file) as image:
+            return 1 if Image.getmodebase(image.mode) == "L" else 3, image.size
+
+    shapes = [one for one in set(for_pictures(shape, files, "Surveying")) if not isinstance(one, InputError)]
+    sizes = {size[::-1] for _, size in shapes}
+    size = sizes.pop() if len(sizes) == 1 else (limit, limit)
+    return [max((channels for channels, _ in shapes), default=1), *(size if max(size) <= limit else (limit, limit))]

@@ -1,0 +1,133 @@
+"""Running a study's arms × seeds."""
+
+import gc
+import hashlib
+import pydoc
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from warpseg import console
+from warpseg.engine.overlays import Workflow, read_overlay
+from warpseg.errors import InputError, refuse
+from warpseg.report.page import write_report
+from warpseg.report.study import RESULTS, print_study, read_study
+from warpseg.resources import BUNDLES
+from warpseg.runs.model import WEIGHTS, is_finished
+from warpseg.studies.design import Design
+from warpseg.studies.folder import StudyFolder
+
+Runs = Mapping[str, Workflow]
+Measure = Callable[[Runs, Path], Mapping[str, float]]  # it may leave files in the folder that it is given
+
+
+def _measure(definition: dict[str, Any]) -> Measure:
+    arguments = dict(definition)
+    function: Any = pydoc.locate(str(name := arguments.pop("_target_", None)))
+    try:
+        signature(function).bind("runs", "folder", **arguments)
+    except TypeError as error:
+        raise InputError(f"measure: {name} cannot be called with an arm's runs ({error}). Check it.") from error
+    return partial(function, **arguments)
+
+
+def _digest(run: Path) -> str:
+    from warpseg.networks.weights import read_weights
+
+    digest = hashlib.sha256()
+    for value in read_weights(run / WEIGHTS).values():
+        digest.update(value.double().contiguous().numpy())
+    return digest.hexdigest()[:16]
+
+
+def _settings(runs: Runs) -> dict[str, Any]:
+    from warpseg.engine.identity import settings_of
+
+    return {name: settings_of(run.config) for name, run in runs.items()}
+
+
+def _require_same(then: dict[str, Any], now: dict[str, Any], where: str) -> None:
+    from warpseg.engine.identity import require_same
+
+    if then.keys() != now.keys():
+        raise InputError(f"{where}: was made of other runs. Give the same study, or choose another output folder.")
+    for name in now:
+        theirs, ours = ({"settings": own[name] | {"seed": None}, "data": {}} for own in (then, now))
+        require_same(theirs, ours, where, ", or choose another output folder")
+
+
+class Study:
+    """An arm's overlays come after the study's and the user's, and before the user's overrides."""
+
+    def __init__(
+        self, design: Design, data: Path | None, output: Path, overlays: Sequence[str], overrides: Mapping[str, Any]
+    ) -> None:
+        if data and not data.is_dir():
+            raise InputError(f"{data}: is not a folder. Check the path.")
+        if data is None and design.bundle == "segmentation":
+            raise InputError("DATA: is missing. Give a data set with train/ and test/.")
+        self.design, self.data, self.overrides = design, data, overrides
+        self.overlays = [("", {"report": False}), *design.shared, *map(read_overlay, overlays)]
+        self.folder, self.measure = StudyFolder(output, design, data), _measure(design.measure)
+
+    def _workflow(self, arm: str, seed: int, run: str) -> Workflow:
+        given = {"dataset_dir": self.data, "output_dir": self.folder.trial(arm, seed) / run, "seed": seed}
+        overlays = [*self.overlays, *self.design.arms[arm][run]]
+        taken = [f"{name}: {id}" for name, layer in overlays for id in given if id in layer]
+        refuse([f"{id}: is set by the study, for every arm. Leave it out." for id in taken])
+        return Workflow(
+            BUNDLES[self.design.bundle] / "train.json", given | {"started": time.time()}, self.overrides, overlays
+        )
+
+    def _workflows(self, arm: str, seed: int) -> Runs:
+        return {run: self._workflow(arm, seed, run) for run in self.design.arms[arm]}
+
+    def _check(self, arms: Sequence[str], seed: int) -> None:
+        """A fault in the last arm shows before the first one trains, and so does a change since earlier trials."""
+        begun = self.folder.settings()
+        for arm in dict.fromkeys([*arms, *begun]):
+            now = _settings(self._workflows(arm, seed))
+            if arm in begun:
+                _require_same(begun[arm], now, f"{arm} of {self.folder.path}")
+
+    def _trial(self, arm: str, seed: int) -> None:
+        path, weights = self.folder.trial(arm, seed), {}
+        runs = self._workflows(arm, seed)
+        self.folder.begin(arm, _settings(runs))
+        for run in runs:
+            if not is_finished(path / run):
+                self._workflow(arm, seed, run).run()  # anew, so that its clock starts now
+                gc.collect()  # the trainer and its handlers hold each other
+            weights[run] = _digest(path / run)
+        with console.no_results():
+            measures = {name: round(float(value), 5) for name, value in self.measure(runs, path).items()}
+        self.folder.add({"arm": arm, "seed": seed, "measures": measures, "weights": weights})
+
+    def run(self, arms: Sequence[str], seeds: Sequence[int]) -> None:
+        """Seed by seed, so that a study cut short still compares its arms."""
+        self._check(arms, seeds[0])
+        trials, elsewhere = [(arm, seed) for seed in seeds for arm in arms], 0
+        for number, (arm, seed) in enumerate(trials, 1):
+            try:
+                held = FileLock(self.folder.trial(arm, seed) / ".warpseg-trial-lock", timeout=0).acquire()
+            except Timeout:
+                elsewhere += 1
+                continue
+            with held:
+                if not self.folder.has(arm, seed):
+                    console.progress.print(f"\n{arm}, seed {seed}: {number} of {len(trials)}.")
+                    self._trial(arm, seed)
+        if elsewhere:
+            console.progress.print(f"Note: {elsewhere} of the trials were left to another command that was at them.")
+        if self.folder.write_tables():
+            print_study(self.folder.path)
+            with self.folder.lock:
+                console.results.print(
+                    f"\nResults: {self.folder.path / RESULTS}\nReport: {write_report(self.folder.path)}"
+                )
+            refuse(read_study(self.folder.path)["faults"])
