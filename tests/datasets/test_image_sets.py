@@ -76,6 +76,12 @@ def test_copies_of_an_image_never_lie_on_two_sides(tmp_path, capsys):
     assert "Train/down/leaked.png" in capsys.readouterr().err
 
 
+def test_unlabelled_test_images_are_no_set(tmp_path):
+    make_pictures(tmp_path / "train")
+    make_pictures(tmp_path, ["test"])
+    assert open_sets(tmp_path, None, 32).names == ["train"]
+
+
 def test_a_picture_reads_the_same_however_it_was_saved(tmp_path):
     grey = stripes(0, 0, (12, 10))[..., 0]
     grey[0, :2] = 0, 255

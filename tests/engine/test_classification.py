@@ -133,6 +133,7 @@ def test_faults_are_named(pictures, classifier, run, tmp_path, refused, capsys):
     training = ["train", data, "-o", tmp_path / "run", "--bundle", "classification"]
     refused("segment", classifier, data, "-o", tmp_path / "out", saying=["is a classification run", "warpseg classify"])
     refused("classify", run, data, "-o", tmp_path / "out", saying=["is a segmentation run", "warpseg segment"])
+    refused(*training[:4], "--config", "consistency", saying=["consistency: ", "for classification, not segmentation"])
     refused(*training, "--source", "cifar10", saying=["source", "cifar"])
     refused("train", data / "test/down", *training[2:], saying=["0.png: lies in no class's folder"])
     (data / "test/down").rename(data / "test/dwon")

@@ -99,6 +99,7 @@ def test_arms_that_end_in_identical_weights_are_a_fault(pictures, tmp_path, caps
         ({"arm": {}}, [], "Did you mean 'arms'?"),
         ({"baseline": "plian"}, [], "is not one of plain, fast"),
         ({"measure": "warpseg.nothing"}, [], "measure: warpseg.nothing"),
+        ({"measure": {"_target_": "warpseg.measure_accuracy", "on": "val"}}, [], "has no set 'val'"),
         ({}, ["--seeds", "[1,1]"], "repeats a seed"),
         ({}, ["--seeds", "1-3"], "not a list of whole numbers"),
         ({}, ["--arms", "plain,fsat"], "Did you mean 'fast'?"),

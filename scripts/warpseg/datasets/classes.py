@@ -43,12 +43,9 @@ def _sets_in(folder: Path) -> dict[str, Path]:
     entries = [path for path in visible(folder) if path.is_dir() or path.suffix == ".npz"]
     sets = {path.name.removesuffix(".npz").lower(): path for path in entries}
 
-    def is_set(name: str) -> bool:  # and not a class, such as CIFAR-100's `train`
-        return sets[name].is_file() or any(path.is_dir() for path in visible(sets[name]))
-
-    return (
-        sets if any(is_set(name) for name in sets if name in TRAINING or name.startswith("test")) else {"train": folder}
-    )
+    # Neither a class, such as CIFAR-100's `train`, nor a test/ of unlabelled images is a set.
+    sets = {name: path for name, path in sets.items() if path.is_file() or any(map(Path.is_dir, visible(path)))}
+    return sets if any(name in TRAINING or name.startswith("test") for name in sets) else {"train": folder}
 
 
 def folder_sets(

@@ -36,7 +36,7 @@ class Images:
 
     @property
     def checksum(self) -> int:
-        return zlib.crc32(np.ascontiguousarray(self.pixels), zlib.crc32(np.stack([self.labels, self.rows])))
+        return zlib.crc32(np.ascontiguousarray(self.pixels).data, zlib.crc32(np.stack([self.labels, self.rows]).data))
 
 
 def scaled(pixels: np.ndarray) -> np.ndarray:

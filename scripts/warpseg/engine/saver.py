@@ -45,7 +45,8 @@ class RunSaver:
                 f"network_def: model.json cannot hold its arguments ({error}). Give plain values."
             ) from error
         self.folder, self.schedule, self.model = folder, schedule, describe(name, arguments)
-        self.config = merged_config() | {"output_dir": None, "started": "$warpseg.command_start()"}
+        self.config = merged_config()
+        self.config |= {"output_dir": None, "started": "$warpseg.command_start()"}
         self.config |= {id: path_of(id).absolute() for id in ("dataset_dir", "init") if self.config.get(id) is not None}
         if self.config.get("init"):
             self.model.training["init"] = self.config["init"].name

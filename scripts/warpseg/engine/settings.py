@@ -12,7 +12,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 from warpseg.augment.elastic import MODES
 from warpseg.datasets.selection import NAMES
 from warpseg.engine.workflow import calling_parser
-from warpseg.errors import refuse, suggest
+from warpseg.errors import InputError, refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.networks.hardware import PRECISIONS
 from warpseg.resources import BUNDLES
@@ -127,6 +127,10 @@ def check_settings(bundle: str, packaged: str) -> None:
     """`packaged` names the bundle's own config file that the workflow is built from."""
     parser = calling_parser()
     config = parser.get()
+    if config.get("_bundle", bundle) != bundle:
+        raise InputError(
+            f"_bundle: this overlay is for {config['_bundle']}, not {bundle}. Leave it out, or see --bundle."
+        )
     for id in _RULES:  # Fire leaves JSON's words as text
         if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:
             config[id] = _SPELT_OUT[config[id]]

@@ -19,7 +19,6 @@ from warpseg.report import figures, study, summary
 from warpseg.report.overlay import Comparison
 from warpseg.report.scores import DIFFERENCES, SCORES, SOURCES, checksums, matching
 from warpseg.report.study_figures import arms_chart, picture_grid
-from warpseg.runs.card import facts
 from warpseg.runs.classifier import Classifier, read_classifier
 from warpseg.runs.model import (
     CHECKPOINT,
@@ -61,7 +60,7 @@ def _curves(runs: list[Path]) -> str | None:
 
 def _run(folder: Path) -> dict[str, Any]:
     if (folder / DESCRIPTION).exists() and bundle_of(read_json(folder / DESCRIPTION)) == Classifier.bundle:
-        return {"facts": facts(read_classifier(folder)), "curves": _curves([folder])}
+        return {"facts": read_classifier(folder).facts(), "curves": _curves([folder])}
     model = read_model(folder)
     runs = [folder / fold_name(fold) for fold in range(model.members)] if model.members > 1 else [folder]
     warp = {}
@@ -70,7 +69,7 @@ def _run(folder: Path) -> dict[str, Any]:
             picture = _source(figures.guided_warp(samples, list(model.labels), model.preparation.unit))
             warp["warp"] = {name: samples[name].item() for name in ("mode", "used", "teacher")} | {"picture": picture}
     return {
-        "facts": facts(model),
+        "facts": model.facts(),
         "labels": model.labels,
         "dice": model.dice,
         "is_ensemble": model.members > 1,

@@ -1,14 +1,15 @@
-"""A run described for others: MONAI's metadata and a model card. A classifier registers its own."""
+"""A run described for others: MONAI's metadata and a model card."""
 
 import re
-from functools import singledispatch
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warpseg.jsonfile import read_json
 from warpseg.resources import BUNDLES
-from warpseg.runs.model import Model
 from warpseg.volumes.intensity import CT, Channel
+
+if TYPE_CHECKING:
+    from warpseg.runs.model import Model
 
 LICENCE = """\
 The files in configs/ are under warpseg's MIT licence.
@@ -52,8 +53,7 @@ def training_facts(training: dict[str, Any]) -> dict[str, str]:
     return {title: str(text) for title, text in found.items() if text}
 
 
-@singledispatch
-def metadata(model: Model) -> dict[str, Any]:
+def metadata(model: "Model") -> dict[str, Any]:
     channels = model.preparation.channels
     common: dict[str, Any] = {
         "type": "image",
@@ -73,8 +73,7 @@ def metadata(model: Model) -> dict[str, Any]:
     return bundle_metadata(model.bundle, summary, common | image, logits, model.labels)
 
 
-@singledispatch
-def facts(model: Model) -> dict[str, str]:
+def facts(model: "Model") -> dict[str, str]:
     """What the card and the report say of a model."""
     preparation, training = model.preparation, model.training
     patch = "×".join(map(str, preparation.patch))
@@ -89,8 +88,7 @@ def facts(model: Model) -> dict[str, str]:
     return {title: text for title, text in found.items() if text} | training_facts(training)
 
 
-@singledispatch
-def model_card(model: Model) -> str:
+def model_card(model: "Model") -> str:
     title, caveat = "Validation Dice", "Those cases chose the weights, so the figures flatter. Score other patients."
     if "out_of_fold_dice" in model.training:
         title, caveat = "Out-of-fold Dice", "Each case was scored by the fold that did not see it."

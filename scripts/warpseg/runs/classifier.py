@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from warpseg.runs.card import as_text, bundle_metadata, facts, metadata, model_card, training_facts
+from warpseg.runs.card import as_text, bundle_metadata, training_facts
 from warpseg.runs.model import common_json, description
 
 
@@ -22,6 +22,40 @@ class Classifier:
         classes = [{"label": label, "name": name} for label, name in enumerate(self.classes)]
         return common_json(self, classes, {"shape": self.shape})
 
+    def metadata(self) -> dict[str, Any]:
+        channels, *size = self.shape
+        common = {"modality": "n/a", "dtype": "float32", "is_patch_data": False}
+        image: dict[str, Any] = {"type": "image", "format": "magnitude", "spatial_shape": size, "value_range": [-1, 1]}
+        image |= {"num_channels": channels, "channel_def": dict(enumerate("RGB" if channels == 3 else ["grey"]))}
+        logits = {"type": "probabilities", "format": "classes", "spatial_shape": [], "value_range": []}
+        summary = f"Sorts images into {len(self.classes)} classes."
+        return bundle_metadata(self.bundle, summary, common | image, common | logits, dict(enumerate(self.classes)))
+
+    def facts(self) -> dict[str, str]:
+        training, (channels, rows, columns) = self.training, self.shape
+        found = {
+            "Network": " ".join(filter(None, [self.network, str(self.arguments.get("name", ""))])),
+            "Input": f"{'grey' if channels == 1 else 'colour'}, resized to {rows}×{columns} and scaled from −1 to 1",
+            "Classes": ", ".join(self.classes),
+            "Images": f"{training.get('train_images')} training, {training.get('val_images')} validation",
+        }
+        if "val_accuracy" in training:
+            found["Validation accuracy"] = f"{training['val_accuracy']:.3f}; those images chose the weights"
+        return found | training_facts(training)
+
+    def model_card(self) -> str:
+        lines = [
+            "# A warpseg classification model\n",
+            *(f"- {title}: {as_text(text)}" for title, text in self.facts().items()),
+            "\n## Use\n\nWith the `warpseg` package installed, and RUN for the folder above this file's:\n",
+            "```\nwarpseg classify RUN IMAGES -o DIR\n```\n",
+            "For research only. It gives every image one of its classes, even an image that shows none of them.\n",
+            "## Before you share it\n",
+            "Say here what the data was and who labelled it, and put your terms in `LICENSE`. `configs/train.json` names",
+            "the data's folder.\n",
+        ]
+        return "\n".join(lines)
+
 
 def read_classifier(run: Path) -> Classifier:
     with description(run, Classifier.bundle) as content:
@@ -33,43 +67,3 @@ def read_classifier(run: Path) -> Classifier:
             dict(content["network"]["arguments"]),
             dict(content["training"]),
         )
-
-
-@metadata.register
-def _(model: Classifier) -> dict[str, Any]:
-    channels, *size = model.shape
-    common = {"modality": "n/a", "dtype": "float32", "is_patch_data": False}
-    image = {"type": "image", "format": "magnitude", "spatial_shape": size, "value_range": [-1, 1]}
-    image |= {"num_channels": channels, "channel_def": dict(enumerate("RGB" if channels == 3 else ["grey"]))}
-    logits = {"type": "probabilities", "format": "classes", "spatial_shape": [], "value_range": []}
-    summary = f"Sorts images into {len(model.classes)} classes."
-    return bundle_metadata(model.bundle, summary, common | image, common | logits, dict(enumerate(model.classes)))
-
-
-@facts.register
-def _(model: Classifier) -> dict[str, str]:
-    training, (channels, rows, columns) = model.training, model.shape
-    found = {
-        "Network": " ".join(filter(None, [model.network, str(model.arguments.get("name", ""))])),
-        "Input": f"{'grey' if channels == 1 else 'colour'}, resized to {rows}×{columns} and scaled from −1 to 1",
-        "Classes": ", ".join(model.classes),
-        "Images": f"{training.get('train_images')} training, {training.get('val_images')} validation",
-    }
-    if "val_accuracy" in training:
-        found["Validation accuracy"] = f"{training['val_accuracy']:.3f}, which flatters: those images chose the weights"
-    return found | training_facts(training)
-
-
-@model_card.register
-def _(model: Classifier) -> str:
-    lines = [
-        "# A warpseg classification model\n",
-        *(f"- {title}: {as_text(text)}" for title, text in facts(model).items()),
-        "\n## Use\n\nWith the `warpseg` package installed, and RUN for the folder above this file's:\n",
-        "```\nwarpseg classify RUN IMAGES -o DIR\n```\n",
-        "For research only. It gives every image one of its classes, even an image that shows none of them.\n",
-        "## Before you share it\n",
-        "Say here what the data was and who labelled it, and put your terms in `LICENSE`. `configs/train.json` names",
-        "the data's folder.\n",
-    ]
-    return "\n".join(lines)

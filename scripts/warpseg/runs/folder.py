@@ -13,7 +13,7 @@ from warpseg.errors import InputError
 from warpseg.networks.ranks import rank
 from warpseg.outputs import PARTIAL, OutputFolder, replacing
 from warpseg.resources import BUNDLES
-from warpseg.runs.card import LICENCE, metadata, model_card
+from warpseg.runs.card import LICENCE
 from warpseg.runs.classifier import Classifier
 from warpseg.runs.model import CHECKPOINT, DESCRIPTION, HISTORY, REPORT, SAMPLES, WEIGHTS, Model
 
@@ -117,8 +117,8 @@ class RunFolder(OutputFolder):
             self.write(name, (BUNDLES[model.bundle].parent / name).read_bytes())
         if config is not None:
             self.write_json(_TRAINING_CONFIG, config)
-        self.write_json(_METADATA, metadata(model))
-        self.write_text(_CARD, model_card(model))
+        self.write_json(_METADATA, model.metadata())
+        self.write_text(_CARD, model.model_card())
         self.write_text(_LICENCE, LICENCE)
         self.write_json(DESCRIPTION, model.to_json())
         content = io.BytesIO()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from warpseg.errors import InputError
 from warpseg.jsonfile import read_json
+from warpseg.runs import card
 from warpseg.volumes.intensity import Channel
 from warpseg.volumes.preparation import Preparation
 
@@ -44,6 +45,8 @@ class Model:
     members: int = 1  # networks whose logits are averaged
     training: dict[str, Any] = field(default_factory=dict)  # a record; no mask depends on it
     bundle: ClassVar = "segmentation"
+
+    facts, metadata, model_card = card.facts, card.metadata, card.model_card
 
     @property
     def dice(self) -> dict[int, float]:

@@ -108,7 +108,7 @@ class StudyFolder(OutputFolder):
         def layers(arm: str) -> list[Any]:
             return [[layer for _, layer in overlays] for overlays in arms[arm].values()]
 
-        seeds = defaultdict(list)
+        seeds = defaultdict[tuple[str, str], list[int]](list)
         for (seed, _), names in alike.items():
             for pair in itertools.combinations(names, 2):
                 if layers(pair[0]) != layers(pair[1]) and seed not in seeds[pair]:

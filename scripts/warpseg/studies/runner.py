@@ -4,7 +4,7 @@ import gc
 import hashlib
 import pydoc
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -23,10 +23,10 @@ from warpseg.studies.design import Design
 from warpseg.studies.folder import StudyFolder
 
 Runs = Mapping[str, Workflow]
-Measure = Callable[[Runs, Path], Mapping[str, float]]  # it may leave files in the folder that it is given
 
 
-def _measure(definition: dict[str, Any]) -> Measure:
+def _measure(definition: dict[str, Any]) -> "partial[Mapping[str, float]]":
+    """It gets an arm's runs and a folder for what it wants to keep, and returns figures by name."""
     arguments = dict(definition)
     function: Any = pydoc.locate(str(name := arguments.pop("_target_", None)))
     try:
@@ -41,7 +41,7 @@ def _digest(run: Path) -> str:
 
     digest = hashlib.sha256()
     for value in read_weights(run / WEIGHTS).values():
-        digest.update(value.double().contiguous().numpy())
+        digest.update(value.double().contiguous().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
@@ -87,13 +87,18 @@ class Study:
     def _workflows(self, arm: str, seed: int) -> Runs:
         return {run: self._workflow(arm, seed, run) for run in self.design.arms[arm]}
 
+    def _has_set(self, name: str, run: Workflow) -> bool:
+        return name in run["data"] if "data" in run.config else (run["dataset_dir"] / name).is_dir()
+
     def _check(self, arms: Sequence[str], seed: int) -> None:
         """A fault in the last arm shows before the first one trains, and so does a change since earlier trials."""
-        begun = self.folder.settings()
+        begun, scored = self.folder.settings(), signature(self.measure).parameters.get("on")
         for arm in dict.fromkeys([*arms, *begun]):
-            now = _settings(self._workflows(arm, seed))
+            runs = self._workflows(arm, seed)
             if arm in begun:
-                _require_same(begun[arm], now, f"{arm} of {self.folder.path}")
+                _require_same(begun[arm], _settings(runs), f"{arm} of {self.folder.path}")
+            elif scored and not self._has_set(scored.default, next(iter(runs.values()))):
+                raise InputError(f"{self.data or 'DATA'}: has no set '{scored.default}' to score the arms on. Add it.")
 
     def _trial(self, arm: str, seed: int) -> None:
         path, weights = self.folder.trial(arm, seed), {}
