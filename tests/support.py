@@ -173,7 +173,8 @@ def make_sources(folder, count=6):
         made[name, side] = pixels, labels
         if name == "cifar":
             records = np.column_stack([labels, pixels.transpose(0, 3, 1, 2).reshape(len(labels), -1)])
-            records.tofile(own / ("data_batch_1.bin" if side == "train" else "test_batch.bin"))
+            for number, part in enumerate(np.array_split(records, 5 if side == "train" else 1), 1):
+                part.tofile(own / (f"data_batch_{number}.bin" if side == "train" else "test_batch.bin"))
         elif name == "svhn":
             content = {"X": pixels.transpose(1, 2, 3, 0), "y": np.where(labels, labels, 10)[:, None]}
             scipy.io.savemat(own / f"{side}_32x32.mat", content)

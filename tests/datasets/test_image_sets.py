@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torchvision
 from PIL import Image
 
@@ -76,6 +77,37 @@ def test_copies_of_an_image_never_lie_on_two_sides(tmp_path, capsys):
     assert "Train/down/leaked.png" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "names", [("seg_train", "val_set", "seg_test"), ("Training", "dev", "Testing"), ("trainset", "valid", "test 2")]
+)
+def test_sets_are_known_by_a_word_in_their_names(tmp_path, capsys, names):
+    for count, name in enumerate([*names, "spare"], 2):
+        make_pictures(tmp_path / name, count=count, first_seed=count)
+    shutil.copy(tmp_path / names[1] / "down/0.png", tmp_path / names[0] / "down/leaked.png")
+    data = open_sets(tmp_path, None, 32)
+    for val_fraction, val in ((0.15, 9), (0, 0)):
+        plan = plan_images(data, val_fraction, 0)
+        assert (len(plan.train), len(plan.val), len(data["test"])) == (6, val, 12)
+    assert ": spare." in capsys.readouterr().err
+
+
+def test_classes_are_not_taken_for_sets_nor_sets_for_classes(tmp_path):
+    for name in ("liver", "testis", "train"):
+        make_pictures(tmp_path / "nested" / name, ("day", "night"), count=1)
+    with pytest.raises(InputError, match="train: may be a set, or a class like liver"):
+        open_sets(tmp_path / "nested", None, 32)
+    (tmp_path / "nested/train").rename(tmp_path / "nested/valve")
+    assert open_sets(tmp_path / "nested", None, 32).classes == ["liver", "testis", "valve"]
+    with pytest.raises(InputError, match="is named like a set, but has no classes"):
+        open_sets(make_pictures(tmp_path / "flat", ("train", "test"), count=1), None, 32)
+
+
+def test_a_missing_cifar_batch_is_refused(sources, tmp_path):
+    (shutil.copytree(sources[0] / "cifar", tmp_path / "cifar") / "data_batch_3.bin").unlink()
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        public_sets("cifar", tmp_path)["train"]
+
+
 def test_unlabelled_test_images_are_no_set(tmp_path):
     make_pictures(tmp_path / "train")
     make_pictures(tmp_path, ["test"])
@@ -91,6 +123,8 @@ def test_a_picture_reads_the_same_however_it_was_saved(tmp_path):
     Image.fromarray(grey.astype(np.uint16) * 16).save(tmp_path / "twelve bits.png")
     Image.fromarray(grey / np.float32(255)).save(tmp_path / "float.tif")
     Image.fromarray(np.stack([0 * grey, 255 - grey], 2)).save(tmp_path / "ink on nothing.png")
+    for name in ("twelve bits of colour.png", "twelve bits of colour.tif"):
+        sitk.WriteImage(sitk.GetImageFromArray(np.dstack([grey.astype(np.uint16) * 16] * 3), True), tmp_path / name)
     for mode, ending in (("RGB", "bmp"), ("P", "png"), ("RGBA", "png"), ("CMYK", "tif")):
         image.convert(mode).save(tmp_path / f"{mode}.{ending}")
     for file in tmp_path.iterdir():

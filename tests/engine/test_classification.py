@@ -12,6 +12,7 @@ from monai.bundle import ConfigWorkflow
 import warpseg as package
 from support import CLONE, TINY, make_pictures, model, stripes, table, train_classifier, warpseg, weights
 from warpseg.cli.overrides import take_overrides
+from warpseg.engine.overlays import run_workflow
 
 CONFIGS = CLONE / "bundle/classification/configs"
 
@@ -70,6 +71,17 @@ def test_a_moved_run_classifies_and_evaluates(pictures, classifier, tmp_path):
     assert scores == [["across", "1.0", "0.6756", "1.0"], ["flat", "0.0", "0.0", "0.3244"], ["", "0.5", "0.28", "0.72"]]
 
 
+def test_images_that_the_run_has_seen_are_not_scored(pictures, classifier, tmp_path):
+    data = shutil.copytree(pictures / "train", tmp_path / "data")
+    with pytest.raises(package.InputError, match="only images that the run has seen"):
+        run_workflow(
+            CONFIGS / "evaluate.json", {"bundle_root": classifier, "dataset_dir": data, "output_dir": tmp_path}, {}
+        )
+    shutil.copy(pictures / "test/down/0.png", data / "down/new.png")
+    stock(classifier / "configs/evaluate.json", dataset_dir=data, output_dir=tmp_path / "out").run()
+    assert [row["image"] for row in table(tmp_path / "out/predictions.csv")] == ["down/new.png"]
+
+
 def test_a_stopped_run_ends_in_the_same_weights(pictures, tmp_path, monkeypatch, refused):
     whole, real = (
         train_classifier(pictures, tmp_path / "whole", "--config", "consistency", steps=6),
@@ -104,13 +116,16 @@ def test_a_stopped_run_ends_in_the_same_weights(pictures, tmp_path, monkeypatch,
     )
 
 
-def test_a_timm_model_starts_from_given_weights_and_needs_none_to_predict(pictures, tmp_path, refused):
+def test_a_timm_model_starts_from_given_weights_and_needs_none_to_predict(pictures, tmp_path, refused, capsys):
     donor = timm.create_model("test_resnet").state_dict()
     safetensors.torch.save_file(donor, tmp_path / "donor.safetensors")
     chosen = ["--config", "timm", "--timm_model", "test_resnet", "--image_size", 32, "--learning_rate", 1e-9]
     run = train_classifier(pictures, tmp_path / "run", *chosen, "--pretrained", tmp_path / "donor.safetensors")
     torch.testing.assert_close(torch.load(run / "models/model.pt")["model.conv1.0.weight"], donor["conv1.0.weight"])
     (tmp_path / "donor.safetensors").unlink()
+    with pytest.raises(SystemExit):
+        train_classifier(pictures, tmp_path / "one", *chosen, "--pretrained", False, "--batch_size", 1)
+    assert "batch_size: is too small" in capsys.readouterr().err
     warpseg("classify", run, pictures / "test/down", "-o", tmp_path)
     assert len(table(tmp_path / "predictions.csv")) == 8
     description = model(run)
@@ -122,7 +137,8 @@ def test_a_timm_model_starts_from_given_weights_and_needs_none_to_predict(pictur
 def test_class_names_stay_text(tmp_path):
     names = ["$print(1)", "%fat", "<script>", "=1+1"]
     run = train_classifier(make_pictures(tmp_path / "data", names, count=3), tmp_path / "run", "--report", True)
-    stock(run / "configs/evaluate.json", dataset_dir=tmp_path / "data", output_dir=tmp_path / "out").run()
+    new = make_pictures(tmp_path / "new", names, count=3, first_seed=1)
+    stock(run / "configs/evaluate.json", dataset_dir=new, output_dir=tmp_path / "out").run()
     assert [row["class"] for row in table(tmp_path / "out/accuracy.csv")] == [*names[:3], "'=1+1", ""]
     assert "<script>" not in (run / "report.html").read_text()
     assert "$" not in (run / "configs/metadata.json").read_text()
@@ -134,6 +150,8 @@ def test_faults_are_named(pictures, classifier, run, tmp_path, refused, capsys):
     refused("segment", classifier, data, "-o", tmp_path / "out", saying=["is a classification run", "warpseg classify"])
     refused("classify", run, data, "-o", tmp_path / "out", saying=["is a segmentation run", "warpseg segment"])
     refused(*training[:4], "--config", "consistency", saying=["consistency: ", "for classification, not segmentation"])
+    refused(*training[:4], saying=["--bundle classification"])
+    refused(*training, "--train_set", 2024, saying=["has no set '2024'"])
     refused(*training, "--source", "cifar10", saying=["source", "cifar"])
     refused("train", data / "test/down", *training[2:], saying=["0.png: lies in no class's folder"])
     (data / "test/down").rename(data / "test/dwon")

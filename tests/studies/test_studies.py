@@ -13,6 +13,7 @@ from support import CLONE, TINY, make_data, table, warpseg
 from warpseg.datasets.collages import collage_sets
 from warpseg.report.study import read_results, summarise, tables
 from warpseg.studies.design import read_design
+from warpseg.studies.runner import Study
 
 QUICK = {"max_steps": 4, "batch_size": 8, "val_fraction": 0, "network_def#hidden": 4}
 
@@ -71,7 +72,11 @@ def test_a_stopped_study_continues_and_repeats_no_step(pictures, tmp_path, monke
 
 
 def test_arms_that_end_in_identical_weights_are_a_fault(pictures, tmp_path, capsys):
-    arms = {"plain": {}, "same": {}, "idle": {"+augmenters": [{"_target_": "warpseg.Mirror", "share": 0}]}}
+    arms = {
+        "plain": {},
+        "same": {"batch_size": 8},
+        "idle": {"+augmenters": [{"_target_": "warpseg.Mirror", "share": 0}]},
+    }
     file = design(
         tmp_path,
         arms=arms,
@@ -107,6 +112,40 @@ def test_arms_that_end_in_identical_weights_are_a_fault(pictures, tmp_path, caps
 )
 def test_faults_show_before_anything_trains(pictures, tmp_path, refused, changes, words, saying):
     refused("study", design(tmp_path, **changes), pictures, "-o", tmp_path / "out", *words, saying=[saying])
+
+
+def test_what_has_no_result_yet_can_be_corrected_and_an_arm_redone(pictures, tmp_path, capsys, refused):
+    data, out = shutil.copytree(pictures, tmp_path / "data"), tmp_path / "out"
+
+    def study(arm, **changes):
+        return "study", design(data, arms={"a": arm}, seeds=[0], **changes), data, "-o", out
+
+    for arm, changes, saying in (
+        ({"train_set": "trian"}, {}, "has no set 'trian'"),
+        ({}, {"measure": "operator.is_"}, "must return numbers by name"),
+    ):
+        with pytest.raises(SystemExit):
+            warpseg(*study(arm, **changes))
+        assert saying in capsys.readouterr().err
+    (data / "train/flat/Thumbs.db").write_text("stray")
+    warpseg(*study({}))
+    refused(*study({"max_steps": 2}), saying=[f"delete {out / 'runs/a'}"])
+    shutil.rmtree(out / "runs/a")
+    warpseg(*study({"max_steps": 2}))
+    assert len(table(out / "runs/a/seed_0/history.csv")) == 2
+
+
+def test_commands_that_start_together_cannot_mix_settings_or_drop_arms(pictures, tmp_path):
+    def study(name, **overrides):
+        return Study(read_design(str(design(tmp_path, arms={name: {}}))), pictures, tmp_path / "out", [], overrides)
+
+    first, longer, other = study("a"), study("a", max_steps=5), study("b", max_steps=3)
+    longer._check(["a"], 1)
+    first.run(["a"], [0])
+    with pytest.raises(package.InputError, match="max_steps: is 5, but 4"):
+        longer._trial("a", 1)
+    other._trial("b", 0)
+    assert [row["arm"] for row in table(tmp_path / "out/results.csv")] == ["b", "a"]
 
 
 def test_a_segmentation_study_scores_its_test_scans(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warpseg.datasets.description import SIDES, Description, names_in, read_description
+from warpseg.datasets.pictures import ENDINGS
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
 from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
@@ -68,7 +69,10 @@ def images_and_labels(folder: Path) -> tuple[Path, Path]:
     if layout := _layout(folder):
         return layout
     cause = "has no folders images and labels, nor imagesTr and labelsTr" if folder.is_dir() else "is not a folder"
-    raise InputError(f"{folder}: {cause}. Put scans in images/ and their label maps, named alike, in labels/.")
+    remedy = "Put scans in images/ and their label maps, named alike, in labels/."
+    if any(path.suffix.lower() in ENDINGS for depth in ("*/*", "*/*/*") for path in folder.glob(depth)):
+        remedy += " To sort pictures into classes, use `train --bundle classification`."
+    raise InputError(f"{folder}: {cause}. {remedy}")
 
 
 def by_name(paths: Iterable[Path], faults: list[str]) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warpseg.datasets.images import TRAINING, Images, ImageSets
+from warpseg.datasets.images import Images, ImageSets, find_set, side_of
 from warpseg.datasets.pictures import ENDINGS, common_shape, for_pictures, pictures_in, read_picture
 from warpseg.errors import InputError, refuse, suggest
 from warpseg.volumes.find import visible
@@ -37,15 +37,23 @@ def _read_arrays(file: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sets_in(folder: Path) -> dict[str, Path]:
-    """Without a training set's name among its entries, the folder is itself the training set."""
+    """Without a set's name among its entries, the folder is itself the training set."""
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder. Give one that has a folder of images for each class.")
     entries = [path for path in visible(folder) if path.is_dir() or path.suffix == ".npz"]
-    sets = {path.name.removesuffix(".npz").lower(): path for path in entries}
-
+    sided = [path for path in entries if side_of(path.name)]
     # Neither a class, such as CIFAR-100's `train`, nor a test/ of unlabelled images is a set.
-    sets = {name: path for name, path in sets.items() if path.is_file() or any(map(Path.is_dir, visible(path)))}
-    return sets if any(name in TRAINING or name.startswith("test") for name in sets) else {"train": folder}
+    sets = [path for path in entries if path.is_file() or any(map(Path.is_dir, visible(path)))]
+    if not set(sided) & set(sets):
+        if len({side_of(path.name) for path in sided}) > 1:
+            raise InputError(f"{sided[0]}: is named like a set, but has no classes. Give it a folder for each class.")
+        return {"train": folder}
+    others = (path for path in entries if path not in sided and path.is_dir() and pictures_in(path))
+    if len(sided) == 1 and sided[0].is_dir() and (other := next(others, None)):
+        raise InputError(
+            f"{sided[0]}: may be a set, or a class like {other.name}. Give the set as DATA, or rename the class."
+        )
+    return {path.name.removesuffix(".npz"): path for path in sets}
 
 
 def folder_sets(
@@ -56,7 +64,7 @@ def folder_sets(
     The pixels wait in a nameless file in `scratch`.
     """
     sets, listed = _sets_in(folder), cache(_class_folders)
-    train = next((sets[name] for name in TRAINING if name in sets), None)
+    train = sets.get(find_set("train", sets) or "")
     if classes is None:
         classes = [] if not train else sorted(listed(train) if train.is_dir() else set(_read_arrays(train)[1].tolist()))
         if len(classes) < 2:
@@ -88,7 +96,9 @@ def folder_sets(
             return Images.of(pixels, np.array([number(name, path) for name in names.tolist()]))
         labelled = {file: number(name, path) for name, files in listed(path).items() for file in files}
         if not labelled:
-            raise InputError(f"{path}: holds no images. Give it a folder of them for each class, or remove it.")
+            raise InputError(
+                f"{path}: holds no images in a folder for each class. Add them; for a public set, give --source."
+            )
         if scratch:
             scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=scratch) as file:

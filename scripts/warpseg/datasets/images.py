@@ -1,7 +1,9 @@
 """Labelled images for classification, in named sets."""
 
+import hashlib
+import re
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,8 +12,20 @@ import numpy as np
 
 from warpseg.errors import InputError, suggest
 
-TRAINING = ("train", "training", "train-all")
-VALIDATION = ("val", "valid", "validation", "val-all")
+_SIDES = {"train": "train(ing)?", "val": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+
+
+def side_of(name: str) -> str | None:
+    """What a set is for, by a word in its name: `seg_train`, `TestSet`."""
+    words = {side: f"(?<![a-z])({word})(set|data|images)?(?![a-z])" for side, word in _SIDES.items()}
+    return next((side for side, word in words.items() if re.search(word, name.lower())), None)
+
+
+def find_set(wanted: str, names: Collection[str]) -> str | None:
+    """`train`, `val` and `test` also stand for the only set of that side, or else the one of all collages."""
+    own = [name for name in names if side_of(name) == wanted]
+    spellings = [wanted.lower(), f"{wanted}-all", *(name.lower() for name in own if len(own) == 1)]
+    return next((name for spelling in spellings for name in names if name.lower() == spelling), None)
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,11 @@ class Images:
     def read(self) -> np.ndarray:
         return self.pixels[self.rows]
 
+    def digests(self) -> np.ndarray:
+        """Equal for equal pixels."""
+        pixels = np.asarray(self.pixels)
+        return np.frombuffer(b"".join(hashlib.blake2b(pixels[i], digest_size=8).digest() for i in self.rows), ">u8")
+
     @property
     def checksum(self) -> int:
         return zlib.crc32(np.ascontiguousarray(self.pixels).data, zlib.crc32(np.stack([self.labels, self.rows]).data))
@@ -49,20 +68,17 @@ class ImageSets:
 
     def __init__(self, origin: Path | str, classes: Sequence[str], makers: Mapping[str, Callable[[], Images]]) -> None:
         self.origin, self.classes = origin, list(classes)
-        self._makers = {name.lower(): cache(make) for name, make in makers.items()}
+        self._makers = {name: cache(make) for name, make in makers.items()}
         self.names = list(makers)
 
     def __contains__(self, name: str) -> bool:
-        return name.lower() in self._makers
+        return find_set(name, self.names) is not None
 
     def __getitem__(self, name: str) -> Images:
-        if name not in self:
+        if (found := find_set(name, self.names)) is None:
             raise InputError(f"{self.origin}: has no set '{name}'. {suggest(name, self.names)}")
-        return self._makers[name.lower()]()
-
-    def first(self, names: Sequence[str]) -> str | None:
-        return next(filter(self.__contains__, names), None)
+        return self._makers[found]()
 
     @property
     def tests(self) -> list[str]:
-        return [name for name in self.names if name.lower().startswith("test")]
+        return [name for name in self.names if side_of(name) == "test"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from warpseg.datasets.parallel import for_each
 from warpseg.errors import InputError
@@ -26,23 +26,45 @@ def pictures_in(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Image.Image]:
+def _opened(file: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(file) as image:
             if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # a phone's JPEG carries previews
                 raise InputError(f"{file}: holds {image.n_frames} frames. Save the one to use as a file of its own.")  # type: ignore[attr-defined]
             yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
         raise InputError(f"{file}: cannot be read as an image ({error}). Save it as PNG, or remove it.") from error
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _in_8_bits(values: np.ndarray) -> np.ndarray:
+    """Converting would clip or blacken, since few files use the whole of their range."""
+    values = np.nan_to_num(values.astype(float))
+    low = min(values.min(), 0)
+    return np.rint((values - low) * 255 / (values.max() - low or 1)).astype(np.uint8)
+
+
+def _deep_colour(file: Path, image: Image.Image) -> Image.Image:
+    """Pillow keeps only the upper byte of 16-bit colour."""
+    import SimpleITK as sitk
+
+    values = sitk.GetArrayFromImage(sitk.ReadImage(file))
+    colours = values.shape[2] - (values.shape[2] in (2, 4))
+    whole = Image.fromarray(
+        np.dstack([_in_8_bits(values[..., :colours]), (values[..., colours:] >> 8).astype(np.uint8)])
+    )
+    whole.info = image.info
+    return whole
+
+
+def _upright(file: Path, image: ImageFile.ImageFile) -> Image.Image:
     """In 8 bits, as a viewer would show it."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # converting would clip, and few files use the whole of their range
-        values = np.nan_to_num(np.asarray(image, float))
-        low = min(values.min(), 0)
-        return Image.fromarray(np.rint((values - low) * 255 / (values.max() - low or 1)).astype(np.uint8))
+    is_deep = image.format in ("PNG", "TIFF") and image.mode.startswith("RGB") and ";16" in str(image.tile[0].args)
+    return _flat(ImageOps.exif_transpose(_deep_colour(file, image) if is_deep else image))
+
+
+def _flat(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(_in_8_bits(np.asarray(image)))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image
@@ -52,7 +74,7 @@ def read_picture(file: Path, shape: Sequence[int]) -> np.ndarray:
     channels, rows, columns = shape
     with _opened(file) as image:
         image.draft(None, (2 * max(shape),) * 2)  # a large JPEG is decoded at a fraction of its size
-        resized = _upright(image).convert("L" if channels == 1 else "RGB").resize((columns, rows))
+        resized = _upright(file, image).convert("L" if channels == 1 else "RGB").resize((columns, rows))
     return np.asarray(resized).reshape(rows, columns, channels).transpose(2, 0, 1)
 
 

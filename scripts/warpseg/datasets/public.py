@@ -32,6 +32,8 @@ def _mnist(files: list[Path]) -> Arrays:
 
 
 def _cifar(files: list[Path]) -> Arrays:
+    if "data_batch" in files[0].name and len(files) != 5:
+        raise ValueError("there are five training batches")
     records = np.concatenate([np.fromfile(file, np.uint8).reshape(-1, 3073) for file in files])
     return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0]
 

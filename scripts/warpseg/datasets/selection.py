@@ -1,15 +1,15 @@
 """Which images a classifier trains and validates on."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 
 from warpseg import console
 from warpseg.datasets.classes import folder_sets
 from warpseg.datasets.collages import collage_sets
-from warpseg.datasets.images import TRAINING, VALIDATION, Images, ImageSets
+from warpseg.datasets.images import Images, ImageSets, side_of
 from warpseg.datasets.public import SOURCES, public_sets
 from warpseg.errors import InputError, require
 
@@ -44,7 +44,7 @@ def one_half(
     """
     require(half in (0, 1) and 0 <= wrong_labels <= 1, "half must be 0 or 1, and wrong_labels from 0 to 1")
     random, count = np.random.default_rng(seed), len(data.classes)
-    each, source = images // (2 * count), data[data.first(TRAINING) or "train"]
+    each, source = images // (2 * count), data["train"]
 
     def by_class(labels: np.ndarray) -> list[np.ndarray]:
         return [np.flatnonzero(labels == label) for label in range(count)]
@@ -79,14 +79,8 @@ class ImagePlan:
         return list(self.train.pixels.shape[1:])
 
 
-def _contents(images: Images) -> np.ndarray:
-    """Equal for equal pixels."""
-    pixels = np.asarray(images.pixels)
-    return np.array([hashlib.blake2b(pixels[row], digest_size=8).hexdigest() for row in images.rows], str)
-
-
-def _without(images: Images, others: list[Images], what: str) -> Images:
-    copies = np.isin(_contents(images), np.concatenate([np.array([], str), *map(_contents, others)]))
+def without(images: Images, digests: list[np.ndarray], what: str) -> Images:
+    copies = np.isin(images.digests(), np.concatenate([np.array([], np.uint64), *digests]))
     if copies.any():
         first = f", such as {images.names[images.rows[copies][0]]}," if images.names else ""
         console.progress.print(f"Note: {copies.sum()} {what}{first} are left out.")
@@ -95,7 +89,7 @@ def _without(images: Images, others: list[Images], what: str) -> Images:
 
 def _hold_out(images: Images, fraction: float, seed: int) -> tuple[Images, Images]:
     """That share of each class, but never all of it. Copies of an image stay together."""
-    random, contents, chosen = np.random.default_rng(seed), _contents(images), []
+    random, contents, chosen = np.random.default_rng(seed), images.digests(), []
     for label in np.unique(images.labels):
         own = random.permutation(np.unique(contents[images.labels == label]))
         chosen.append(own[: min(len(own) - 1, max(1, round(fraction * len(own))))])
@@ -110,22 +104,26 @@ def plan_images(
 
     No image of it, or of a test set, is trained on.
     """
-    own = (
-        [train_set.lower().replace("train", "val", 1).removesuffix("-forupperboundsonly")] if train_set else VALIDATION
-    )
-    val_set = val_set or data.first([name for name in own if name.startswith("val")])
-    train, tests = data[train_set or data.first(TRAINING) or "train"], [data[name] for name in data.tests]
-    if val_fraction and val_set:
-        val = _without(data[val_set], tests, "validation images that a test set has too")
-        train = _without(train, [val, *tests], "training images that a validation or test set has too")
-    else:
-        train = _without(train, tests, "training images that a test set has too")
-        train, val = _hold_out(train, val_fraction, seed) if val_fraction and len(train) else (train, train[:0])
+    train_set = str(train_set or "train")
+    own = train_set.lower().replace("train", "val", 1).removesuffix("-forupperboundsonly")
+    given = [data[str(val_set)]] if val_set else [data[own]] if side_of(own) == "val" and own in data else []
+    train, tests = data[train_set], [data[name].digests() for name in data.tests]
+    train = without(train, [*tests, *map(Images.digests, given)], "training images that another set has too")
+    val = train[:0]
+    if val_fraction and given:
+        val = without(given[0], tests, "validation images that a test set has too")
+    elif val_fraction and len(train):
+        train, val = _hold_out(train, val_fraction, seed)
+    if unused := [name for name in data.names if not side_of(name) and name not in (train_set, str(val_set))]:
+        console.progress.print(
+            f"Note: not used, since no name among them says train, val or test: {', '.join(unused)}."
+        )
     if missing := [name for label, name in enumerate(data.classes) if label not in train.labels]:
         console.progress.print(f"Note: there is no training image of: {', '.join(missing)}.")
     if len(data.classes) - len(missing) < 2:
         raise InputError(f"{data.origin}: leaves fewer than two classes to train on. Add images that no other set has.")
     validation = f"validating on {len(val)}" if len(val) else "no validation, so the last weights are kept"
     shape = "×".join(map(str, train.pixels.shape[1:]))
-    console.progress.print(f"Training on {len(train)} images of {shape} in {len(data.classes)} classes; {validation}.")
+    console.progress.print(f"Training on {len(train)} images of {shape}; {validation}.")
+    console.progress.print(f"{len(data.classes)} classes: {shorten(', '.join(data.classes), 200, placeholder=' …')}")
     return ImagePlan(data.classes, train, val)

@@ -49,6 +49,8 @@ def _explain(error: BaseException) -> BaseException:
         root = root.__cause__
     if isinstance(root, InputError | OSError):
         return root
+    if "more than 1 value per channel" in str(root):
+        return InputError("batch_size: is too small for this network's batch norm. Give at least 2.")
     if component and isinstance(root, ValueError | TypeError):
         return InputError(f"{component}: {root}. Check the settings that you gave it.")
     return error

@@ -1,6 +1,7 @@
 """Saving a run."""
 
 import json
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -26,7 +27,8 @@ def describe_segmenter(network: str, arguments: dict[str, Any], plan: Plan, spli
 
 
 def describe_classifier(network: str, arguments: dict[str, Any], plan: ImagePlan) -> Classifier:
-    record = {"train_images": len(plan.train), "val_images": len(plan.val)}
+    record: dict[str, Any] = {"train_images": len(plan.train), "val_images": len(plan.val)}
+    record["seen"] = b64encode(plan.train.digests().tobytes() + plan.val.digests().tobytes()).decode()
     return Classifier(plan.classes, plan.shape, network, arguments, record)
 
 

@@ -9,8 +9,9 @@ from scipy.stats import binomtest
 from torch import nn
 
 from warpseg import console
-from warpseg.datasets.images import TRAINING, Images, ImageSets
+from warpseg.datasets.images import Images, ImageSets
 from warpseg.datasets.pictures import for_pictures, pictures_in, read_picture
+from warpseg.datasets.selection import without
 from warpseg.errors import InputError, refuse
 from warpseg.inference.classifier import ImageInferer
 from warpseg.outputs import OutputFolder
@@ -76,15 +77,17 @@ class PredictionWriter:
                 )
 
     def evaluate(self, data: ImageSets, output: Path) -> list[Row]:
-        """On the data's test sets, or on all of a folder that has no sets."""
+        """On the data's test sets, or on all of a folder that has no sets. Images that the run saw are left out."""
         folder, predictions, scores = OutputFolder(output), list[Row](), list[Row]()
         folder.claim([PREDICTIONS, ACCURACY])
         if not data.tests and len(data.names) > 1:
             raise InputError(f"{data.origin}: has no test set. Give the folder of the set to score.")
-        for name in data.tests or [data.first(TRAINING) or "test"]:
+        for name in data.tests or data.names:
             images, title = data[name], name if data.tests else ""
             if data.classes != self.model.classes or list(images.pixels.shape[1:]) != self.model.shape:
                 raise InputError(f"{data.origin}: has other classes or another size than the run. Give the run's data.")
+            if not len(images := without(images, [self.model.seen], "images that the run trained or validated on")):
+                raise InputError(f"{data.origin}: has only images that the run has seen. Give a test set.")
             chances = self.inferer.over(images, self.network)
             for row, label, own in zip(images.rows, images.labels, chances, strict=True):
                 image = images.names[row] if images.names else f"{name}[{row}]"

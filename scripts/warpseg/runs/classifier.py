@@ -1,8 +1,11 @@
 """A classification run's model.json, and its description for others."""
 
+from base64 import b64decode
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
+
+import numpy as np
 
 from warpseg.runs.card import as_text, bundle_metadata, training_facts
 from warpseg.runs.model import common_json, description
@@ -17,6 +20,11 @@ class Classifier:
     training: dict[str, Any] = field(default_factory=dict)
     members: ClassVar = 1
     bundle: ClassVar = "classification"
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The digests of the images that trained it or chose its weights."""
+        return np.frombuffer(b64decode(self.training.get("seen", "")), ">u8")
 
     def to_json(self) -> dict[str, Any]:
         classes = [{"label": label, "name": name} for label, name in enumerate(self.classes)]
@@ -51,8 +59,8 @@ class Classifier:
             "```\nwarpseg classify RUN IMAGES -o DIR\n```\n",
             "For research only. It gives every image one of its classes, even an image that shows none of them.\n",
             "## Before you share it\n",
-            "Say here what the data was and who labelled it, and put your terms in `LICENSE`. `configs/train.json` names",
-            "the data's folder.\n",
+            "Say here what the data was and who labelled it, and put your terms in `LICENSE`.",
+            "`configs/train.json` names the data's folder.\n",
         ]
         return "\n".join(lines)
 

@@ -50,7 +50,7 @@ def measure_blocks(runs: Mapping[str, Workflow], folder: Path) -> dict[str, floa
             raise InputError(f"measure: none of the runs {', '.join(runs)} is for '{block}'. Name one after it.")
         network, member = classifier_of(runs.get(block) or next(iter(runs.values()))), 0
         if isinstance(network, MLPSet) and network.members > 1:
-            choosing = data[data.first([set_name("val", block)]) or set_name("train", block)]
+            choosing = data[set_name("val" if set_name("val", block) in data else "train", block)]
             member = int(_accuracies(network, choosing).argmax())
         test = data[set_name("test", block)]
         scores[block] = float(_accuracies(network, test)[member])

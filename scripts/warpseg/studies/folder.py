@@ -19,6 +19,13 @@ from warpseg.studies.design import Design
 from warpseg.tables import Row
 
 _RECORD, _SETTINGS = "trial.json", "settings.json"
+_NO_DATA = (".csv", ".db", ".err", ".html", ".ini", ".ipynb", ".json", ".log", ".md", ".out", ".py", ".sh", ".txt")
+
+
+def _is_data(file: Path) -> bool:
+    """Not the notes, logs and thumbnails that gather in a folder."""
+    is_stray = file.suffix.lower() in _NO_DATA and file.name.lower() not in ("dataset.json", "splits_final.json")
+    return not is_stray and not file.name.startswith(".") and file.is_file() and os.access(file, os.R_OK)
 
 
 def _fingerprint(data: Path, output: Path) -> dict[str, int]:
@@ -30,12 +37,11 @@ def _fingerprint(data: Path, output: Path) -> dict[str, int]:
             continue
         folders[:] = [name for name in folders if not name.startswith(".")]
         key = Path(parent).relative_to(data).as_posix()
-        for file in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
-            if file.is_file() and os.access(file, os.R_OK):
-                sums[key] = isal_zlib.crc32(os.fsencode(file.name), sums.get(key, 0))
-                with file.open("rb") as content:
-                    while block := content.read(1 << 20):
-                        sums[key] = isal_zlib.crc32(block, sums[key])
+        for file in filter(_is_data, (Path(parent, name) for name in sorted(files))):
+            sums[key] = isal_zlib.crc32(os.fsencode(file.name), sums.get(key, 0))
+            with file.open("rb") as content:
+                while block := content.read(1 << 20):
+                    sums[key] = isal_zlib.crc32(block, sums[key])
     return sums
 
 
@@ -44,21 +50,34 @@ class StudyFolder(OutputFolder):
 
     def __init__(self, path: Path, design: Design, data: Path | None) -> None:
         super().__init__(path)
-        self.design, self._data = design, _fingerprint(data, path) if data else {}
+        self.design, self._source, self._data = design, data, _fingerprint(data, path) if data else {}
         self.claim([STUDY, RESULTS, SUMMARY, REPORT])
         self.lock = FileLock(path / ".warpseg-study-lock")
-        if not ((path / STUDY).exists() and self.settings()):
-            return
-        then = read_study(path)
-        if then["measure"] != design.measure:
-            raise InputError(f"{path}: holds another study, with other measures. Choose another output folder.")
-        if changed := [key for key in then["data"] | self._data if then["data"].get(key) != self._data.get(key)]:
-            raise InputError(
-                f"{Path(data or 'DATA', changed[0])}: is not as it was when the study in {path} began. "
-                "Give the same data, or choose another output folder."
-            )
+        self._require_same_study()
         missing = [arm for arm in self.settings() if arm not in design.arms]
         refuse([f"{path}: has runs of '{arm}', which this study lacks. Choose another folder." for arm in missing])
+
+    def _require_same_study(self) -> None:
+        if not ((self.path / STUDY).exists() and self.settings()):
+            return
+        then = read_study(self.path)
+        if then["measure"] != self.design.measure and self._records():
+            raise InputError(f"{self.path}: holds another study, with other measures. Choose another output folder.")
+        if changed := [key for key in then["data"] | self._data if then["data"].get(key) != self._data.get(key)]:
+            raise InputError(
+                f"{Path(self._source or 'DATA', changed[0])}: is not as it was when the study in {self.path} began. "
+                "Give the same data, or choose another output folder."
+            )
+
+    def require_same(self, arm: str, settings: dict[str, Any]) -> None:
+        from warpseg.engine.identity import require_same
+
+        then, where = self.settings().get(arm, settings), f"{arm} of {self.path}"
+        remedy = f", or delete {self.path / 'runs' / arm} to start that arm afresh"
+        if then.keys() != settings.keys():
+            raise InputError(f"{where}: was made of other runs. Give the same{remedy}.")
+        for run in settings:
+            require_same({"settings": then[run], "data": {}}, {"settings": settings[run], "data": {}}, where, remedy)
 
     def trial(self, arm: str, seed: int) -> Path:
         return trial_folder(self.path, arm, seed)
@@ -69,49 +88,53 @@ class StudyFolder(OutputFolder):
     def _files(self, name: str) -> list[Path]:
         return [file for arm in ("*", "*/*") for file in self.path.glob(f"runs/{arm}/{name}")]
 
-    def _has_results(self, arm: Path) -> bool:
-        return any(arm.rglob("*.pt")) or any(arm.glob(f"*/{_RECORD}"))
-
     def settings(self) -> dict[str, Any]:
-        """Those of each arm that has trained. One that has not may have been at fault, and is free to change."""
-        files = [file for file in self._files(_SETTINGS) if self._has_results(file.parent)]
+        """Those of each arm that has begun, by run."""
+        files = self._files(_SETTINGS)
         return {file.parent.relative_to(self.path / "runs").as_posix(): read_json(file) for file in files}
 
-    def _write_study(self, faults: list[str]) -> None:
+    def _write_study(self) -> dict[str, Any]:
+        """Another command may have added arms that this one does not know."""
+        baselines = (read_study(self.path)["baselines"] if (self.path / STUDY).exists() else {}) | self.design.baselines
         study = {"format": FORMAT, "about": self.design.about, "measure": self.design.measure, "data": self._data}
-        self.write_json(STUDY, study | {"baselines": self.design.baselines, "faults": faults})
+        self.write_json(STUDY, study := study | {"baselines": baselines, "faults": self._identical()})
+        return study
 
     def begin(self, arm: str, settings: dict[str, Any]) -> None:
         with self.lock:
-            OutputFolder(self.trial(arm, 0).parent).write_json(_SETTINGS, settings)
-            self._write_study(self._identical(self._records()))
+            self._require_same_study()
+            self.require_same(arm, settings)
+            OutputFolder(self.path / "runs" / arm).write_json(_SETTINGS, settings)
+            self._write_study()
+
+    def fail(self, arm: str) -> None:
+        """An arm that failed before it saved anything is free to be corrected."""
+        with self.lock:
+            own = self.path / "runs" / arm
+            if not (any(file.stat().st_size for file in own.rglob("*.pt")) or any(own.glob(f"*/{_RECORD}"))):
+                OutputFolder(own).discard(_SETTINGS)
 
     def add(self, record: Row) -> None:
         OutputFolder(self.trial(record["arm"], record["seed"])).write_json(_RECORD, record)
         self.write_tables()
 
     def _records(self) -> list[Row]:
-        records, order = [], list(self.design.arms)
+        records, order = [], {arm: place for place, arm in enumerate(self.design.arms)}
         for file in self._files(f"seed_*/{_RECORD}"):
             records.append(record := read_json(file))
             if missing := {"arm", "seed", "measures", "weights"} - record.keys():
                 raise InputError(f"{file}: has no '{min(missing)}'. Delete it, and the trial is measured again.")
-        known = (record for record in records if record["arm"] in order)
-        return sorted(known, key=lambda record: (order.index(record["arm"]), record["seed"]))
+        return sorted(records, key=lambda record: (order.get(record["arm"], len(order)), record["arm"], record["seed"]))
 
-    def _identical(self, records: list[Row]) -> list[str]:
-        alike, arms = defaultdict(list), self.design.arms
-        for record in records:
+    def _identical(self) -> list[str]:
+        alike, settings = defaultdict(list), self.settings()
+        for record in self._records():
             for weights in record["weights"].values():
                 alike[record["seed"], weights].append(record["arm"])
-
-        def layers(arm: str) -> list[Any]:
-            return [[layer for _, layer in overlays] for overlays in arms[arm].values()]
-
         seeds = defaultdict[tuple[str, str], list[int]](list)
         for (seed, _), names in alike.items():
             for pair in itertools.combinations(names, 2):
-                if layers(pair[0]) != layers(pair[1]) and seed not in seeds[pair]:
+                if settings.get(pair[0]) != settings.get(pair[1]) and seed not in seeds[pair]:
                     seeds[pair].append(seed)
         return [
             f"{one} and {other}: differ in their settings, but ended in identical weights with seed "
@@ -125,8 +148,8 @@ class StudyFolder(OutputFolder):
             if not (records := self._records()):
                 return False
             rows = [{"arm": record["arm"], "seed": record["seed"]} | record["measures"] for record in records]
-            self._write_study(self._identical(records))
-            for name, table in ((RESULTS, rows), (SUMMARY, summarise(rows, self.design.baselines))):
+            baselines = self._write_study()["baselines"]
+            for name, table in ((RESULTS, rows), (SUMMARY, summarise(rows, baselines))):
                 self.write_csv(name, list({column: None for row in table for column in row}), table)
             self.discard(REPORT)  # it may show fewer trials
             return True

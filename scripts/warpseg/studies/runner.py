@@ -29,6 +29,8 @@ def _measure(definition: dict[str, Any]) -> "partial[Mapping[str, float]]":
     """It gets an arm's runs and a folder for what it wants to keep, and returns figures by name."""
     arguments = dict(definition)
     function: Any = pydoc.locate(str(name := arguments.pop("_target_", None)))
+    if not callable(function):
+        raise InputError(f"measure: {name} is no function. Check its spelling, and that PYTHONPATH has its module.")
     try:
         signature(function).bind("runs", "folder", **arguments)
     except TypeError as error:
@@ -48,17 +50,7 @@ def _digest(run: Path) -> str:
 def _settings(runs: Runs) -> dict[str, Any]:
     from warpseg.engine.identity import settings_of
 
-    return {name: settings_of(run.config) for name, run in runs.items()}
-
-
-def _require_same(then: dict[str, Any], now: dict[str, Any], where: str) -> None:
-    from warpseg.engine.identity import require_same
-
-    if then.keys() != now.keys():
-        raise InputError(f"{where}: was made of other runs. Give the same study, or choose another output folder.")
-    for name in now:
-        theirs, ours = ({"settings": own[name] | {"seed": None}, "data": {}} for own in (then, now))
-        require_same(theirs, ours, where, ", or choose another output folder")
+    return {name: settings_of(run.config) | {"seed": None} for name, run in runs.items()}
 
 
 class Study:
@@ -94,9 +86,12 @@ class Study:
         """A fault in the last arm shows before the first one trains, and so does a change since earlier trials."""
         begun, scored = self.folder.settings(), signature(self.measure).parameters.get("on")
         for arm in dict.fromkeys([*arms, *begun]):
-            runs = self._workflows(arm, seed)
+            try:
+                runs = self._workflows(arm, seed)
+            except InputError as error:
+                raise InputError(f"{error}\nThat is in the arm {arm}. Nothing was trained.") from None
             if arm in begun:
-                _require_same(begun[arm], _settings(runs), f"{arm} of {self.folder.path}")
+                self.folder.require_same(arm, _settings(runs))
             elif scored and not self._has_set(scored.default, next(iter(runs.values()))):
                 raise InputError(f"{self.data or 'DATA'}: has no set '{scored.default}' to score the arms on. Add it.")
 
@@ -106,11 +101,19 @@ class Study:
         self.folder.begin(arm, _settings(runs))
         for run in runs:
             if not is_finished(path / run):
-                self._workflow(arm, seed, run).run()  # anew, so that its clock starts now
+                try:
+                    self._workflow(arm, seed, run).run()  # anew, so that its clock starts now
+                except Exception:
+                    self.folder.fail(arm)
+                    raise
                 gc.collect()  # the trainer and its handlers hold each other
             weights[run] = _digest(path / run)
         with console.no_results():
-            measures = {name: round(float(value), 5) for name, value in self.measure(runs, path).items()}
+            figures = self.measure(runs, path)
+        try:
+            measures = {name: round(float(value), 5) for name, value in figures.items()}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(f'measure: returned {figures!r}. It must return numbers by name: {{"a": 0.5}}.') from error
         self.folder.add({"arm": arm, "seed": seed, "measures": measures, "weights": weights})
 
     def run(self, arms: Sequence[str], seeds: Sequence[int]) -> None:
