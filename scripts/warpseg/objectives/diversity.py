@@ -41,7 +41,7 @@ def claims(looks: Tensor) -> Tensor:
 class Diversity:
     """Each member's cross-entropy, and the alignment of its saliency with the claims of every other member."""
 
-    def __init__(self, weight: float = 5.0) -> None:
+    def __init__(self, weight: float = 10.0) -> None:
         self.weight = weight
 
     def __call__(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
