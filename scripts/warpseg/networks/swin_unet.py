@@ -16,7 +16,7 @@ from warpseg.networks.block import Block
 
 PATCH = 4
 CACHED_VALUES = 400_000  # the size of a map whose block still works within a CPU's cache
-KEPT_PIXELS = 7 * 224**2  # about 1.4 GB of activations
+KEPT_PIXELS = 7 * 224**2  # about 1.4 GB of activations in float32
 
 
 def _chunks(x: Tensor) -> Sequence[Tensor]:
@@ -147,7 +147,7 @@ class SwinUNet(nn.Module):
                 join.weight.data = torch.cat([torch.eye(c) / 2, torch.eye(c)], 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        kept = max(1, KEPT_PIXELS // image[0, 0].numel())
+        kept = max(1, KEPT_PIXELS * (2 if torch.is_autocast_enabled("cpu") else 1) // image[0, 0].numel())
         if not (self.spare_memory and image.is_cpu and torch.is_grad_enabled() and len(image) > kept):
             return self._logits(image)
         again = [checkpoint(self._logits, part, use_reentrant=False) for part in image[:-kept].split(kept)]
