@@ -1,6 +1,6 @@
 """ACDC (Bernard et al., 2018), from the official NIfTI layout or the h5 copy.
 
-python data_prep/acdc.py SOURCE -o DATA
+python data_prep/acdc.py SOURCE -o DATA [--crop 128]
 """
 
 import os
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from nibabel.affines import from_matvec
 
 from warpseg.datasets.description import SIDES
 from warpseg.datasets.download import files_of, read_arrays, write_data_set
@@ -59,7 +60,18 @@ def _read(image: Path, truth: Path | None) -> tuple[Volume, np.ndarray]:
     return scan, labels
 
 
-def prepare(source: Path, output: Path) -> None:
+def _centre(scan: Volume, labels: np.ndarray, side: int | None) -> tuple[Volume, np.ndarray]:
+    """Of each slice, at most `side` pixels each way."""
+    if side is None:
+        return scan, labels
+    x, y = (max(0, length - side) // 2 for length in scan.shape[:2])
+    box, affine = np.s_[x : x + side, y : y + side], scan.affine @ from_matvec(np.eye(3), [x, y, 0])
+    return Volume(scan.path, scan.voxels[box], affine, header_for(affine, scan.unit == "mm")), labels[box]
+
+
+def prepare(source: Path, output: Path, crop: int | None = None) -> None:
+    if crop is not None and crop < 32:
+        raise InputError(f"--crop: {crop} pixels cannot hold a heart. Give about 128.")
     with files_of(source, _FILE) as files:
         images: dict[str, Path] = {}
         truths: dict[str, Path] = {}
@@ -71,7 +83,9 @@ def prepare(source: Path, output: Path) -> None:
         refuse([f"{truths[case]}: has no scan beside it. Download it too." for case in truths.keys() - images.keys()])
         if not images:
             raise InputError(f"{source}: has no files like patient001_frame01.nii.gz or .h5. Give the ACDC download.")
-        write_data_set(output, _sides(images), ACDC_ORGANS, lambda case: _read(images[case], truths.get(case)))
+        write_data_set(
+            output, _sides(images), ACDC_ORGANS, lambda case: _centre(*_read(images[case], truths.get(case)), crop)
+        )
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ if not Path(__path__[0], "bundle").is_dir():
 
 _MODULES = {
     "api": ["score", "segment", "train"],
+    "augment.controls": ["FoldingElastic", "MatchedElastic", "UnalignedElastic"],
     "augment.elastic": ["ConfidenceElastic"],
     "augment.intensity": ["RandomIntensity"],
     "augment.spatial": ["RandomAffine", "RandomTurn"],
@@ -69,7 +70,8 @@ _MODULES = {
     "runs.model": ["read_model"],
     "runs.network": ["load_network"],
     "studies.blocks": ["measure_blocks"],
-    "studies.measures": ["measure_accuracy", "measure_masks", "measure_stability"],
+    "studies.masks": ["measure_masks", "measure_warps"],
+    "studies.measures": ["measure_accuracy", "measure_stability"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from warpseg import ConfidenceElastic, DiceCEConfidenceLoss, EMATeacher, wants_teacher
+from warpseg.augment.controls import FoldingElastic, MatchedElastic, UnalignedElastic
 
 MODES = st.sampled_from(["standard", "hard", "easy"])
 
@@ -99,3 +100,24 @@ def test_the_teacher_makes_one_pass_and_only_when_needed(mode, conf_lambda, warm
     needed = wants_teacher(ConfidenceElastic(mode), DiceCEConfidenceLoss(conf_lambda))
     EMATeacher(student, needed=needed)({"image": torch.ones(1, 1, 2, 2), "warming_up": warming_up})
     assert len(passes) == count
+
+
+def test_the_matched_warp_is_uniform_and_moves_as_far_as_the_guided_one():
+    matched, hard = (kind("hard", 1).draw(batch()) for kind in (MatchedElastic, ConfidenceElastic))
+    uniform = ConfidenceElastic("standard", 1).draw(batch())
+    torch.testing.assert_close(matched.norm(dim=1).mean((1, 2)), hard.norm(dim=1).mean((1, 2)))
+    assert torch.cosine_similarity(matched.flatten(1), uniform.flatten(1)).tolist() == pytest.approx([1, 1])
+    assert torch.cosine_similarity(hard.flatten(1), uniform.flatten(1)).max() < 0.99
+
+
+def test_the_unaligned_warp_differs_only_in_the_teachers_output():
+    wrong, right = (kind("standard")(batch()) for kind in (UnalignedElastic, ConfidenceElastic))
+    assert wrong["label"].equal(right["label"])
+    assert wrong["teacher_logits"].equal(batch()["teacher_logits"])
+    assert not wrong["teacher_logits"].equal(right["teacher_logits"])
+
+
+def test_a_strong_field_without_the_limit_folds():
+    field = FoldingElastic("standard", 32).draw(batch())
+    down, across = field.diff(dim=2)[..., 1:], field.diff(dim=3)[:, :, 1:]
+    assert ((1 + down[:, 0]) * (1 + across[:, 1]) - down[:, 1] * across[:, 0] < 0).float().mean() > 0.1

@@ -150,6 +150,18 @@ def test_acdc_from_the_h5_copy(real, tmp_path, capsys):
     assert "200 cases of 100 patients" in capsys.readouterr().out
 
 
+def test_a_crop_of_acdc_is_its_centre_and_stays_in_place(tmp_path):
+    image, labels, affine = abdomen(0)
+    for ending, voxels in (("", image), ("_gt", labels)):
+        save(tmp_path / f"source/patient001_frame01{ending}.nii", voxels, affine)
+    warpseg("prepare", "acdc", tmp_path / "source", "-o", tmp_path / "data", "--crop", 44)
+    for kind, voxels in (("images", image), ("labels", labels)):
+        ours = nib.load(tmp_path / f"data/train/{kind}/patient001_frame01.nii.gz")
+        theirs = nib.Nifti1Image(voxels, affine).slicer[2:46]
+        assert np.array_equal(ours.dataobj, theirs.dataobj)
+        np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-4)
+
+
 def test_acdc_keeps_a_split_of_its_source_and_never_mixes_two(tmp_path, refused):
     _, labels, affine = abdomen(0)
     for side, number in [("train", 5), ("valid", 1), ("test", 2)]:

@@ -9,9 +9,11 @@ import torch
 from filelock import FileLock
 
 import warpseg as package
-from support import CLONE, TINY, make_data, table, warpseg
+from support import CLONE, TINY, make_data, model, table, warpseg
 from warpseg.datasets.collages import collage_sets
-from warpseg.report.study import read_results, summarise, tables
+from warpseg.engine.overlays import Workflow, read_overlay
+from warpseg.report.study import summarise, summary_of, tables
+from warpseg.resources import SEGMENTATION
 from warpseg.studies.design import read_design
 from warpseg.studies.runner import Study
 
@@ -101,6 +103,7 @@ def test_arms_that_end_in_identical_weights_are_a_fault(pictures, tmp_path, caps
         ({"arms": {"a": {}, "b": {"seed": 1}}}, [], "seed: is set by the study"),
         ({"arms": {"../a": {}}}, [], "cannot name a folder"),
         ({"arms": {"a": 3}}, [], "is not an overlay"),
+        ({"contrasts": [["plain", "fats"]]}, [], "contrasts: there is no arm 'fats'"),
         ({"arm": {}}, [], "Did you mean 'arms'?"),
         ({"baseline": "plian"}, [], "is not one of plain, fast"),
         ({"measure": "warpseg.nothing"}, [], "measure: warpseg.nothing"),
@@ -158,10 +161,55 @@ def test_a_segmentation_study_scores_its_test_scans(tmp_path):
     warpseg("segment", tmp_path / "out/runs/C/seed_4", tmp_path / "data/test/images", "-o", tmp_path / "masks")
     warpseg("score", tmp_path / "masks", tmp_path / "data/test/labels", "-o", tmp_path / "masks")
     mean, row = table(tmp_path / "masks/summary.csv")[-1], table(tmp_path / "out/results.csv")[1]
-    assert list(row) == ["arm", "seed", "dice", "hd95"]
+    assert list(row) == ["arm", "seed", "dice", "hd95", "calibration_error"]
     assert [float(row[m]) for m in ("dice", "hd95")] == pytest.approx(
         [float(mean[m]) for m in ("dice", "hd95")], abs=1e-5
     )
+
+
+def test_the_ablation_warps_each_arm_its_own_way_and_pairs_patients(tmp_path):
+    make_data(tmp_path / "data/train", ["a_ed", "a_es", "b_ed", "b_es", "c_ed", "c_es"])
+    make_data(tmp_path / "data/test", ["d_ed", "d_es", "e"], first_seed=6)
+    brief = ["--max_steps", 3, "--max_patients", 1, "--val_fraction", 0, "--seeds", "[0]", "--arms", "A,B,F,matched"]
+    warpseg("study", "ablation", tmp_path / "data", "-o", out := tmp_path / "out", *TINY, *brief)
+    rows = {row["arm"]: row for row in table(out / "results.csv")}
+    assert 0 == float(rows["A"]["displacement"]) < float(rows["F"]["displacement"]) < float(rows["B"]["displacement"])
+    assert float(rows["matched"]["displacement"]) == pytest.approx(float(rows["F"]["displacement"]), rel=0.05)
+    first, second = model(out / "runs/A/seed_0")["training"]["train_cases"]
+    assert first[0] == second[0]
+    scores = table(out / "runs/F/seed_0/test/scores.csv")
+    dice = {name: np.mean([float(row["dice"]) for row in scores if row["case"][0] == name]) for name in "de"}
+    patients = {row["patient"]: float(row["dice"]) for row in table(out / "patients.csv") if row["arm"] == "F"}
+    assert patients == pytest.approx(dice, abs=1e-4)
+    assert float(rows["F"]["dice"]) == pytest.approx(np.mean(list(dice.values())), abs=1e-4)
+    assert "F minus matched" in (out / "report.html").read_text()
+
+
+def test_the_published_ablation_overrides_all_of_the_cheap_recipe(tmp_path):
+    def config(*names):
+        given = {"dataset_dir": tmp_path, "output_dir": tmp_path}
+        return Workflow(SEGMENTATION / "train.json", given, {}, list(map(read_overlay, names))).config
+
+    ours, theirs = config("warp_alone", "published_ablation"), config("published")
+    changed = {id: value for id, value in ours.items() if value != theirs.get(id) and id[0] != "_"}
+    assert changed == {"max_epochs": 100, "conf_warmup": 20, "augmenters": ["@teacher", "@elastic"]}
+
+
+def test_a_patients_own_level_cancels_in_a_difference_and_its_own_gain_does_not():
+    def interval(gains):
+        values = {"a": np.array([0.2, 0.9, 0.5]), "b": np.array([0.2, 0.9, 0.5]) + gains}
+        rows = [
+            {"arm": arm, "seed": seed, "m": value} | patient
+            for arm, own in values.items()
+            for seed in (0, 1)
+            for patient, value in zip([{}, *({"patient": name} for name in "xyz")], [own.mean(), *own], strict=True)
+        ]
+        line = summarise(rows, {}, [["b", "a"]])[-1]
+        return line["difference_low"], line["difference_high"]
+
+    assert interval([0.05] * 3) == pytest.approx((0.05, 0.05))
+    gains = [0.01, 0.05, 0.09]
+    assert interval(gains) == pytest.approx(scipy.stats.ttest_1samp(gains, 0).confidence_interval(), abs=1e-6)
 
 
 def test_stability_is_the_agreement_of_the_two_runs(sources, tmp_path):
@@ -204,6 +252,7 @@ def test_collages_choose_members_on_validation_sets(sources, few_collages, tmp_p
 @pytest.mark.parametrize("name", ["stability", "collages"])
 def test_the_docs_show_the_committed_results(name):
     page = (CLONE / f"docs/{name}.md").read_text(encoding="utf-8")
-    for own in tables(summarise(read_results(CLONE / "docs/results" / name), read_design(name).baselines)):
+    study = read_design(name)
+    for own in tables(summary_of(CLONE / "docs/results" / name, study.baselines, study.contrasts)):
         for row in own:
             assert f"| {' | '.join(row)} |" in page

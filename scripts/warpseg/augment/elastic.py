@@ -10,7 +10,11 @@ from warpseg.datasets.batches import Batch
 from warpseg.errors import InputError, require
 
 MODES = ("none", "standard", "hard", "easy")
-_MAX_SLOPE = 0.8  # a displacement whose slope stays below 1 cannot fold
+
+
+def mean_length(field: Tensor) -> Tensor:
+    """Of each slice's displacement, (B, 1, 1, 1)."""
+    return field.square().sum(1, keepdim=True).sqrt().mean((2, 3), keepdim=True)
 
 
 class ConfidenceElastic:
@@ -19,6 +23,8 @@ class ConfidenceElastic:
     Lengths are in millimetres: the field's `deviation` per axis, at knots `knot_spacing` apart, and the
     Gaussian `smoothing` of the weight. Nothing is warped during the warm-up.
     """
+
+    max_slope = 0.8  # a displacement whose slope stays below 1 cannot fold
 
     def __init__(
         self,
@@ -32,24 +38,24 @@ class ConfidenceElastic:
         self.mode, self.needs_teacher = mode, mode in ("hard", "easy")
         self.deviation, self.knot_spacing, self.smoothing = deviation, knot_spacing, smoothing
 
-    def _weight(self, batch: Batch, spacing: Tensor) -> Tensor | float:
+    def guide(self, field: Tensor, batch: Batch) -> Tensor:
+        """A uniform field in millimetres, times the mode's weight."""
         if self.mode == "standard":
-            return 1.0
+            return field
         if (confidence := batch.get("confidence")) is None:
             raise InputError(f"augmenters: mode '{self.mode}' needs a teacher. List one before the warp.")
-        kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(confidence) for step in spacing]
-        return separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
+        kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(field) for step in batch["spacing"].mean(0)]
+        return field * separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
 
     def draw(self, batch: Batch) -> Tensor:
         """The displacement (B, 2, H, W) along rows and columns, in pixels."""
         image, spacing = batch["image"], batch["spacing"]
-        typical = spacing.mean(0)
-        knots = (image.new_tensor(image.shape[2:]) * typical / self.knot_spacing).round().clamp(min=1) + 1
+        knots = (image.new_tensor(image.shape[2:]) * spacing.mean(0) / self.knot_spacing).round().clamp(min=1) + 1
         noise = torch.randn(len(image), 2, *knots.int().tolist(), device=image.device) * self.deviation
         field = F.interpolate(noise, image.shape[2:], mode="bicubic", align_corners=True)
-        field = field * self._weight(batch, typical) / spacing[..., None, None]
+        field = self.guide(field, batch) / spacing[..., None, None]
         slope = sum(field.diff(dim=axis).square().sum(1).amax((1, 2)) for axis in (2, 3)) ** 0.5
-        return field * (_MAX_SLOPE / torch.as_tensor(slope)).clamp(max=1)[:, None, None, None]
+        return field * (self.max_slope / torch.as_tensor(slope)).clamp(max=1)[:, None, None, None]
 
     def __call__(self, batch: Batch) -> Batch:
         return batch if self.mode == "none" or batch.get("warming_up") else self.apply(batch, self.draw(batch))
@@ -59,5 +65,5 @@ class ConfidenceElastic:
         identity = linear_grid(torch.eye(2).expand(len(image), 2, 2), image, list(image.shape[2:]))
         offset = field.permute(0, 2, 3, 1) * 2 / image.new_tensor(image.shape[2:])
         batch = warp(batch, identity + offset.flip(-1))
-        displacement = (field * batch["spacing"][..., None, None]).square().sum(1).sqrt().mean()
+        displacement = mean_length(field * batch["spacing"][..., None, None]).mean()
         return batch | {"notes": batch.get("notes", {}) | {"displacement_mm": displacement}}

@@ -16,12 +16,13 @@ from warpseg.errors import InputError, refuse, suggest
 from warpseg.resources import BUNDLES, OVERLAYS, STUDIES
 
 DATA_SETS = ("acdc", "collages", "phantoms", "synapse")
-_COLLAGE_OPTIONS = ("blocks", "shuffled", "downsampling", "png", "seed")
+_OPTIONS = dict.fromkeys(("blocks", "shuffled", "downsampling", "png", "seed"), "collages") | {"crop": "acdc"}
 
 _TRAIN_SETTINGS = """\
 settings, each as --ID VALUE:
   max_minutes, max_steps, max_epochs   the budget; the shortest counts
   val_fraction                         share of patients held out; 0 trains on all
+  max_patients                         train on only so many, drawn by the seed
   aug_mode                             none, standard, hard or easy
   conf_warmup, conf_lambda, conf_tau, ema_momentum
   batch_size, patch_size, learning_rate, pretrained, fold, seed, device, precision
@@ -96,9 +97,10 @@ def _check(args: argparse.Namespace) -> None:
 def _prepare(args: argparse.Namespace) -> None:
     if args.name not in DATA_SETS:
         raise InputError(f"{args.name}: is not a data set that warpseg prepares. {suggest(args.name, DATA_SETS)}")
-    options = {name: value for name, value in vars(args).items() if name in _COLLAGE_OPTIONS}
-    if options and args.name != "collages":
-        raise InputError(f"--{min(options)}: is for collages alone. Leave it out.")
+    options = {name: value for name, value in vars(args).items() if name in _OPTIONS}
+    refuse(
+        [f"--{name}: is for {_OPTIONS[name]} alone. Leave it out." for name in options if _OPTIONS[name] != args.name]
+    )
     if (args.source is None) != (args.name == "phantoms") and args.name != "collages":
         raise InputError(f"{args.name}: {'takes no SOURCE' if args.source else 'needs a SOURCE'}. See --help.")
     sources = [] if args.name == "phantoms" else [args.source]
@@ -196,6 +198,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     sub.add_argument("name", metavar="NAME", help=", ".join(DATA_SETS))
     sub.add_argument("source", type=Path, nargs="?", metavar="SOURCE", help="the download: a zip or a folder")
     output(sub, "DATA", "the folder for the data set")
+    group = sub.add_argument_group("for acdc", argument_default=argparse.SUPPRESS)
+    group.add_argument("--crop", type=int, metavar="PIXELS", help="keep a square at each slice's centre")
     group = sub.add_argument_group("for collages", argument_default=argparse.SUPPRESS)
     group.add_argument("--blocks", type=int, choices=[2, 4], help="default: 4")
     group.add_argument("--shuffled", action="store_true", help="the blocks in another order in each image")

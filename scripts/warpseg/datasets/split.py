@@ -76,10 +76,12 @@ def split_cases(
     earlier: Seen | None = None,
     folds: int | None = None,
     fold: int | None = None,
+    max_patients: int | None = None,
 ) -> Split:
     """A split that the data set fixes is kept, unless there are `folds` or `val_fraction` is 0.
 
-    Test cases are never used, and patients that an `earlier` run has seen are only ever trained on.
+    Test cases are never used, and patients that an `earlier` run has seen are only ever trained on. The seed draws
+    `max_patients` of the training patients, and the rest are left out.
     """
     refuse(survey.faults)
     earlier = earlier or Seen()
@@ -88,6 +90,8 @@ def split_cases(
     new = _new_patients(frames, earlier, seed)
     fixed = {i for patient in new for i in patient if frames[i].case.side == "val" and val_fraction and not folds}
     train, val = _part(frames, fixed or _for_validation(frames, new, val_fraction))
+    if max_patients:
+        _, train = _part(train, set().union(*_new_patients(train, Seen(), seed)[:max_patients]))
     if not any(frame.organs for frame in train):
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
     return Split(train, val, held_out, earlier)

@@ -21,7 +21,10 @@ Overlay = tuple[str, dict[str, Any]]  # its name, for messages, and its content
 def read_overlay(name: str) -> Overlay:
     if name not in OVERLAYS and not Path(name).suffix and not Path(name).is_file():
         raise InputError(f"{name}: is not a file, nor one of {', '.join(sorted(OVERLAYS))}. {suggest(name, OVERLAYS)}")
-    return name, read_json(OVERLAYS.get(name, Path(name)))
+    content = read_json(OVERLAYS.get(name, Path(name)))
+    if (base := content.get("_after")) is not None and base not in list(OVERLAYS):
+        raise InputError(f"{name}: _after: {base!r} is not one of {', '.join(sorted(OVERLAYS))}.")
+    return name, (read_overlay(base)[1] if base else {}) | content
 
 
 def _merge(parser: Any, key: str, value: Any) -> None:

@@ -58,6 +58,7 @@ _RULES = {
     "learning_rate": _POSITIVE,
     "max_epochs": _optional(_POSITIVE),
     "max_minutes": _optional(_POSITIVE),
+    "max_patients": _optional(_whole(1)),
     "max_steps": _optional(_whole(1)),
     "patch_size": _whole(32, 2048),
     "precision": _one_of(PRECISIONS),

@@ -1,7 +1,6 @@
 """95% intervals of means: over cases, by resampling patients, and over seeds."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -37,10 +36,23 @@ def interval(values: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def student(values: Sequence[float]) -> tuple[float, float | None, float | None]:
-    """The mean of independent values, and the ends of its interval. One value has none."""
-    mean, count = float(np.mean(values)), len(values)
-    if count < 2:
-        return mean, None, None
-    reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(count))
-    return mean, mean - reach, mean + reach
+def reach(values: np.ndarray) -> float | None:
+    """Half the interval of the mean of `values`, seeds × patients, where both are samples. One seed has none.
+
+    This is the two-way model with random effects, and Satterthwaite's degrees of freedom. For one patient, it is
+    Student's interval over the seeds.
+    """
+    seeds, patients = values.shape
+    if seeds < 2:
+        return None
+    squares = [(patients * values.mean(1).var(ddof=1), seeds - 1)]  # mean squares, and their degrees of freedom
+    if patients > 1:
+        freedom = (seeds - 1) * (patients - 1)
+        noise = np.square(values - values.mean(0) - values.mean(1)[:, None] + values.mean()).sum() / freedom
+        squares.append((seeds * values.mean(0).var(ddof=1), patients - 1))
+        squares = [square for square in squares if square[0] > noise]  # an effect's variance is never negative
+        squares.append(((1 - len(squares)) * noise, freedom))
+    if not (total := sum(square for square, _ in squares)):
+        return 0.0
+    degrees = total**2 / sum(square**2 / freedom for square, freedom in squares)
+    return float(stdtrit(max(degrees, min(seeds, max(2, patients)) - 1), 0.975) * math.sqrt(total / values.size))

@@ -18,7 +18,7 @@ from warpseg.outputs import OutputFolder
 from warpseg.report import figures, study, summary
 from warpseg.report.overlay import Comparison
 from warpseg.report.scores import DIFFERENCES, SCORES, SOURCES, checksums, matching
-from warpseg.report.study_figures import arms_chart, picture_grid
+from warpseg.report.study_figures import arms_chart, dose_chart, picture_grid
 from warpseg.runs.classifier import Classifier, read_classifier
 from warpseg.runs.model import (
     CHECKPOINT,
@@ -142,7 +142,8 @@ def _scores(folder: Path, scans: Path | None, out_of_fold: dict[int, float]) -> 
 
 def _study(folder: Path) -> dict[str, Any]:
     about, rows, looks = study.read_study(folder), study.read_results(folder), {}
-    lines = study.summarise(rows, about["baselines"])
+    lines = study.summary_of(folder, about["baselines"], about["contrasts"])
+    means = [line for line in lines if "mean" in line]
     for row in rows:
         if (
             row["arm"] not in looks
@@ -150,7 +151,9 @@ def _study(folder: Path) -> dict[str, Any]:
         ):
             with np.load(file, allow_pickle=False) as arrays:
                 looks[row["arm"]] = dict(arrays)
-    page = about | {"tables": study.tables(lines), "chart": _source(arms_chart(rows, lines), "svg"), "collages": None}
+    page = about | {"tables": study.tables(lines), "chart": _source(arms_chart(rows, means), "svg"), "collages": None}
+    page["has_patients"] = (folder / study.PATIENTS).exists()
+    page["dose"] = {"dice", "displacement"} <= rows[0].keys() and _source(dose_chart(means), "svg")
     if samples := [own.pop("samples") for own in looks.values()]:
         by_label = {
             f"label {label}": {str(n): one for n, one in enumerate(own, 1)} for label, own in enumerate(samples[0])

@@ -1,5 +1,7 @@
 """The charts of a study's report."""
 
+import itertools
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -25,6 +27,23 @@ def arms_chart(rows: list[Row], lines: list[Row]) -> Figure:
         axes.set_xlabel(measure, parse_math=False)
         axes.set_ylim(len(arms) - 0.5, -0.5)
         axes.grid(axis="x", alpha=0.3)
+    return figure
+
+
+def dose_chart(lines: list[Row]) -> Figure:
+    """Arms whose names differ only in a last number, such as hard_16 and hard_64, are joined by a line."""
+    means = {(line["arm"], line["measure"]): line["mean"] for line in lines}
+    series: dict[str, list[tuple[float, float]]] = {}
+    for arm in (arm for arm, measure in means if measure == "dice"):
+        series.setdefault(re.sub(r"_[\d.]+$", "", arm), []).append((means[arm, "displacement"], means[arm, "dice"]))
+    figure = Figure((7.5, 3.8), layout="constrained")
+    axes = figure.subplots(subplot_kw={"xlabel": "mean displacement in training", "ylabel": "Dice"})
+    styles = zip(series.values(), itertools.cycle("osD^vP"), strict=False)
+    drawn = [axes.plot(*np.transpose(sorted(points)), marker=marker)[0] for points, marker in styles]
+    axes.set_xscale("symlog", linthresh=0.1)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    figure.legend(drawn, list(series), loc="outside right upper", frameon=False)
     return figure
 
 

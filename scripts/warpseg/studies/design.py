@@ -12,7 +12,7 @@ from warpseg.jsonfile import read_json
 from warpseg.resources import BUNDLES, OVERLAYS, STUDIES
 from warpseg.volumes.find import name_key
 
-_KEYS = ("about", "bundle", "seeds", "config", "groups", "arms", "baseline", "measure")
+_KEYS = ("about", "bundle", "seeds", "config", "groups", "arms", "baseline", "contrasts", "measure")
 _MEASURES = {"segmentation": "warpseg.measure_masks", "classification": "warpseg.measure_accuracy"}
 _NAME = re.compile(r"\w([\w.+=-]{0,78}[\w+=-])?")  # it names a folder
 Runs = dict[str, list[Overlay]]  # by name, which is "" for an arm's only run
@@ -26,6 +26,7 @@ class Design:
     shared: list[Overlay]
     arms: dict[str, Runs]
     baselines: dict[str, str]  # by arm
+    contrasts: list[list[str]]  # further pairs of arms to compare
     measure: dict[str, Any]  # a component, which is called with an arm's runs
 
     def pick(self, wanted: Sequence[str]) -> list[str]:
@@ -93,6 +94,11 @@ def read_design(name: str) -> Design:
             raise InputError(f"{file}: {key}: {value!r} is not one of {', '.join(known)}.")
     groups = _named(file, "groups", content["groups"]) if "groups" in content else {"": {}}
     names = {(group, arm): f"{group}/{arm}".lstrip("/") for group in groups for arm in arms}
+    pairs = content.get("contrasts", [])
+    if not (isinstance(pairs, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)):
+        raise InputError(f'{file}: contrasts must be pairs of arms, as in [["b", "c"]].')
+    unknown = [str(arm) for pair in pairs for arm in pair if arm not in list(arms)]
+    refuse([f"{file}: contrasts: there is no arm '{arm}'. {suggest(arm, arms)}" for arm in unknown])
     measure = content.get("measure", _MEASURES[bundle])
     shared = _overlays(file, "config", content.get("config", []))
     return Design(
@@ -102,5 +108,6 @@ def read_design(name: str) -> Design:
         shared=_without_runs(shared),
         arms={name: _runs(file, name, shared, [groups[group], arms[arm]]) for (group, arm), name in names.items()},
         baselines={name: names[group, baseline] for (group, _), name in names.items()},
+        contrasts=[[names[group, arm] for arm in pair] for group in groups for pair in pairs],
         measure=measure if isinstance(measure, dict) else {"_target_": measure},
     )

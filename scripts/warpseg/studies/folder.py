@@ -13,7 +13,7 @@ from warpseg.errors import InputError, refuse
 from warpseg.jsonfile import read_json
 from warpseg.outputs import OutputFolder
 from warpseg.report.scores import SUMMARY
-from warpseg.report.study import FORMAT, RESULTS, STUDY, read_study, summarise, trial_folder
+from warpseg.report.study import FORMAT, PATIENTS, RESULTS, STUDY, read_study, summary_of, trial_folder
 from warpseg.runs.model import REPORT
 from warpseg.studies.design import Design
 from warpseg.tables import Row
@@ -51,7 +51,7 @@ class StudyFolder(OutputFolder):
     def __init__(self, path: Path, design: Design, data: Path | None) -> None:
         super().__init__(path)
         self.design, self._source, self._data = design, data, _fingerprint(data, path) if data else {}
-        self.claim([STUDY, RESULTS, SUMMARY, REPORT])
+        self.claim([STUDY, RESULTS, PATIENTS, SUMMARY, REPORT])
         self.lock = FileLock(path / ".warpseg-study-lock")
         self._require_same_study()
         missing = [arm for arm in self.settings() if arm not in design.arms]
@@ -97,7 +97,10 @@ class StudyFolder(OutputFolder):
         """Another command may have added arms that this one does not know."""
         baselines = (read_study(self.path)["baselines"] if (self.path / STUDY).exists() else {}) | self.design.baselines
         study = {"format": FORMAT, "about": self.design.about, "measure": self.design.measure, "data": self._data}
-        self.write_json(STUDY, study := study | {"baselines": baselines, "faults": self._identical()})
+        self.write_json(
+            STUDY,
+            study := study | {"baselines": baselines, "contrasts": self.design.contrasts, "faults": self._identical()},
+        )
         return study
 
     def begin(self, arm: str, settings: dict[str, Any]) -> None:
@@ -142,14 +145,21 @@ class StudyFolder(OutputFolder):
             for (one, other), own in seeds.items()
         ]
 
+    def _write_table(self, name: str, rows: list[Row]) -> None:
+        if rows:
+            self.write_csv(name, list({column: None for row in rows for column in row}), rows)
+
     def write_tables(self) -> bool:
         """From every finished trial, this command's or not. Says whether there is any."""
         with self.lock:
             if not (records := self._records()):
                 return False
-            rows = [{"arm": record["arm"], "seed": record["seed"]} | record["measures"] for record in records]
-            baselines = self._write_study()["baselines"]
-            for name, table in ((RESULTS, rows), (SUMMARY, summarise(rows, baselines))):
-                self.write_csv(name, list({column: None for row in table for column in row}), table)
+            rows, patients, study = [], [], self._write_study()
+            for record in records:
+                rows.append((trial := {key: record[key] for key in ("arm", "seed")}) | record["measures"])
+                patients += [trial | {"patient": name} | own for name, own in record.get("patients", {}).items()]
+            self._write_table(RESULTS, rows)
+            self._write_table(PATIENTS, patients)
+            self._write_table(SUMMARY, summary_of(self.path, study["baselines"], study["contrasts"]))
             self.discard(REPORT)  # it may show fewer trials
             return True

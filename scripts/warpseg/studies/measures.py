@@ -1,4 +1,4 @@
-"""What a study measures of an arm. Each function gets its trained runs, and a folder for what it wants to keep."""
+"""What a study measures of a classification arm."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,13 +8,10 @@ import numpy as np
 from torch import nn
 
 from warpseg.datasets.images import Images
-from warpseg.engine.overlays import Workflow, run_workflow
+from warpseg.engine.overlays import Workflow
 from warpseg.errors import InputError
-from warpseg.report.scores import SUMMARY
-from warpseg.resources import SEGMENTATION
 from warpseg.runs.classifier import read_classifier
 from warpseg.runs.network import load_network
-from warpseg.tables import read_csv
 
 
 def classifier_of(run: Workflow) -> nn.Module:
@@ -24,19 +21,6 @@ def classifier_of(run: Workflow) -> nn.Module:
 
 def guesses(run: Workflow, images: Images) -> np.ndarray:
     return run["inferer"].over(images, classifier_of(run)).argmax(1)
-
-
-def measure_masks(runs: Mapping[str, Workflow], folder: Path, on: str = "test") -> dict[str, float]:
-    """`dice` and `hd95` on the scans in DATA/test, or in the folder of DATA that `on` names."""
-    means = []
-    for run in runs.values():
-        given = {"bundle_root": run["output_dir"], "dataset_dir": run["dataset_dir"] / on}
-        hardware = {id: run[id] for id in ("device", "precision")}
-        run_workflow(
-            SEGMENTATION / "evaluate.json", given | {"output_dir": run["output_dir"] / on}, hardware | {"trust": True}
-        )
-        means.append(read_csv(run["output_dir"] / on / SUMMARY, ["name"])[-1])
-    return {measure: fmean(mean[measure] for mean in means) for measure in ("dice", "hd95")}
 
 
 def measure_accuracy(runs: Mapping[str, Workflow], folder: Path, on: str = "test") -> dict[str, float]:

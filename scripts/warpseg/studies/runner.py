@@ -4,10 +4,12 @@ import gc
 import hashlib
 import pydoc
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from inspect import signature
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -25,7 +27,7 @@ from warpseg.studies.folder import StudyFolder
 Runs = Mapping[str, Workflow]
 
 
-def _measure(definition: dict[str, Any]) -> "partial[Mapping[str, float]]":
+def _measure(definition: dict[str, Any]) -> "partial[Any]":
     """It gets an arm's runs and a folder for what it wants to keep, and returns figures by name."""
     arguments = dict(definition)
     function: Any = pydoc.locate(str(name := arguments.pop("_target_", None)))
@@ -36,6 +38,20 @@ def _measure(definition: dict[str, Any]) -> "partial[Mapping[str, float]]":
     except TypeError as error:
         raise InputError(f"measure: {name} cannot be called with an arm's runs ({error}). Check it.") from error
     return partial(function, **arguments)
+
+
+def _record(figures: Any) -> dict[str, Any]:
+    """A figure may be given for each patient, and is then their mean."""
+    measures, patients = {}, defaultdict[str, dict[str, float]](dict)
+    try:
+        for name, value in figures.items():
+            own = value if isinstance(value, Mapping) else {}
+            measures[name] = round(fmean(own.values()) if own else float(value), 5)
+            for patient in own:
+                patients[str(patient)][name] = round(float(own[patient]), 4)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f'measure: returned {figures!r}. It must return numbers by name: {{"a": 0.5}}.') from error
+    return {"measures": measures, "patients": patients}
 
 
 def _digest(run: Path) -> str:
@@ -109,12 +125,8 @@ class Study:
                 gc.collect()  # the trainer and its handlers hold each other
             weights[run] = _digest(path / run)
         with console.no_results():
-            figures = self.measure(runs, path)
-        try:
-            measures = {name: round(float(value), 5) for name, value in figures.items()}
-        except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(f'measure: returned {figures!r}. It must return numbers by name: {{"a": 0.5}}.') from error
-        self.folder.add({"arm": arm, "seed": seed, "measures": measures, "weights": weights})
+            figures = _record(self.measure(runs, path))
+        self.folder.add({"arm": arm, "seed": seed, "weights": weights} | figures)
 
     def run(self, arms: Sequence[str], seeds: Sequence[int]) -> None:
         """Seed by seed, so that a study cut short still compares its arms."""
