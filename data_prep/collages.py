@@ -3,8 +3,11 @@
 python data_prep/collages.py [SOURCE] -o DATA [--blocks 2] [--shuffled] [--downsampling 0] [--png] [--seed 1]
 """
 
+import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +46,13 @@ def prepare(
     sets = collage_sets(source, blocks, shuffled, downsampling, seed)
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".warpseg-", dir=output) as scratch:
-        for name in console.track(sets.names, "Writing"):
-            if png:
-                _write_pictures(sets[name], Path(scratch, name))
-            else:
+        if png:
+            with ProcessPoolExecutor(min(4, os.cpu_count() or 1), get_context("spawn")) as pool:
+                jobs = [pool.submit(_write_pictures, sets[name], Path(scratch, name)) for name in sets.names]
+                for job in console.track(jobs, "Writing"):
+                    job.result()
+        else:
+            for name in sets.names:
                 np.savez(Path(scratch, name), images=sets[name].pixels[:, 0], labels=sets[name].labels)
         for made in Path(scratch).iterdir():
             made.rename(output / made.name)

@@ -52,20 +52,25 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def _steps(bench: Bench, precision: str) -> Iterator[Row]:
     given = {"dataset_dir": bench.data / "classification", "output_dir": bench.scratch / "run", "source": "cifar"}
-    settings = {"device": bench.device, "augmenters": [], "max_steps": 1}
+    settings = {"device": bench.device, "augmenters": [], "max_steps": 1, "precision": precision}
     trainer = Workflow(CLASSIFICATION / "train.json", given, settings, [read_overlay("consistency")])["trainer"]
     batch = trainer.batches(0)
     steps = (lambda: trainer.step(trainer.batches(0)), _plain_step(*(part.to(bench.device) for part in batch.values())))
     ours, theirs = map(median, zip(*[list(map(_seconds, steps)) for _ in range(_ROUNDS)], strict=True))
-    yield against("consistency step", ours, "plain loop", theirs)
+    yield against(f"consistency step, {precision}", ours, "plain loop", theirs)
     if bench.device == "cpu":
         with torch.profiler.profile() as profile:
             for _ in range(_ROUNDS):
                 steps[0]()
         own = [event.self_cpu_time_total for event in profile.key_averages() if "convolution" in event.key]
         yield against("its convolutions alone", sum(own) / 1e6 / _ROUNDS, "plain loop", theirs)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    for precision in ("auto", "fp32"):
+        yield from _steps(bench, precision)
     for name, words in (("arrays", []), ("PNG files", ["--png"])):
-        made = warpseg("prepare", "collages", given["dataset_dir"], "-o", bench.scratch / name, *words)
+        made = warpseg("prepare", "collages", bench.data / "classification", "-o", bench.scratch / name, *words)
         yield {"work": f"collages as {name}", "seconds": made.seconds}
