@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from warpseg import ConfidenceElastic, DiceCEConfidenceLoss, EMATeacher, wants_teacher
 from warpseg.augment.controls import FoldingElastic, MatchedElastic, UnalignedElastic
 
-MODES = st.sampled_from(["standard", "hard", "easy"])
+MODES = st.sampled_from(["standard", "hard", "easy", "spread"])
 
 
 def batch(seed=0, spacing=2.0, confidence=None):
@@ -100,6 +100,17 @@ def test_the_teacher_makes_one_pass_and_only_when_needed(mode, conf_lambda, warm
     needed = wants_teacher(ConfidenceElastic(mode), DiceCEConfidenceLoss(conf_lambda))
     EMATeacher(student, needed=needed)({"image": torch.ones(1, 1, 2, 2), "warming_up": warming_up})
     assert len(passes) == count
+
+
+@pytest.mark.parametrize("doubt", [0.5, 1e-3])
+def test_spread_moves_the_most_doubted_place_fully_however_faint_the_doubt(doubt):
+    def draw(mode):
+        return ConfidenceElastic(mode, 1).draw(batch() | {"confidence": confidence})
+
+    confidence = torch.ones(2, 1, 48, 64)
+    confidence[..., 24, 10] -= doubt
+    torch.testing.assert_close(draw("spread")[..., 24, 10], draw("standard")[..., 24, 10])
+    assert draw("spread")[..., 30:].abs().max() < 1e-3
 
 
 def test_the_matched_warp_is_uniform_and_moves_as_far_as_the_guided_one():

@@ -9,7 +9,7 @@ from warpseg.augment.warp import linear_grid, warp
 from warpseg.datasets.batches import Batch
 from warpseg.errors import InputError, require
 
-MODES = ("none", "standard", "hard", "easy")
+MODES = ("none", "standard", "hard", "easy", "spread")
 
 
 def mean_length(field: Tensor) -> Tensor:
@@ -19,6 +19,7 @@ def mean_length(field: Tensor) -> Tensor:
 
 class ConfidenceElastic:
     """Warps by a smooth random field times a weight: 1 (`standard`), 1 − confidence (`hard`) or confidence (`easy`).
+    `spread` is `hard` scaled until its peak in each slice is 1, however sure the teacher has become.
 
     Lengths are in millimetres: the field's `deviation` per axis, at knots `knot_spacing` apart, and the
     Gaussian `smoothing` of the weight. Nothing is warped during the warm-up.
@@ -35,7 +36,7 @@ class ConfidenceElastic:
     ) -> None:
         require(mode in MODES, f"mode must be one of {', '.join(MODES)}")
         require(min(deviation, knot_spacing, smoothing) > 0, "deviation, knot_spacing and smoothing must be above 0")
-        self.mode, self.needs_teacher = mode, mode in ("hard", "easy")
+        self.mode, self.needs_teacher = mode, mode not in ("none", "standard")
         self.deviation, self.knot_spacing, self.smoothing = deviation, knot_spacing, smoothing
 
     def guide(self, field: Tensor, batch: Batch) -> Tensor:
@@ -45,7 +46,10 @@ class ConfidenceElastic:
         if (confidence := batch.get("confidence")) is None:
             raise InputError(f"augmenters: mode '{self.mode}' needs a teacher. List one before the warp.")
         kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(field) for step in batch["spacing"].mean(0)]
-        return field * separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
+        weight = separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
+        if self.mode == "spread":
+            weight = (weight + 1e-9) / (weight.amax((2, 3), keepdim=True) + 1e-9)  # with no doubt at all, uniform
+        return field * weight
 
     def draw(self, batch: Batch) -> Tensor:
         """The displacement (B, 2, H, W) along rows and columns, in pixels."""
