@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import PEERS, Bench, Row, warpseg
+from bench import Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
 from warpseg.runs.model import is_finished, read_model
 from warpseg.tables import read_csv
@@ -72,7 +72,7 @@ def ten_minutes(bench: Bench) -> Iterator[Row]:
 def dynunet(bench: Bench) -> Iterator[Row]:
     for seed in bench.seeds:
         for name in ("chaos_mr", "acdc"):
-            yield _timed(bench, name, "DynUNet", seed, 10, "--config", PEERS / "dynunet.json")
+            yield _timed(bench, name, "DynUNet", seed, 10, "--config", "dynunet")
             yield _timed(bench, name, "default", seed, 10 / _SOONER)
 
 

@@ -61,7 +61,7 @@ def test_a_moved_run_classifies_and_evaluates(pictures, classifier, tmp_path):
     assert rows == table(tmp_path / "theirs/predictions.csv")
     assert [row["class"] for row in rows] == ["across"] * 8 + ["down"] * 8 + ["flat"] * 8
     assert all(f"/{row['class']}/" in row["image"] and row["confidence"] == row[f"p_{row['class']}"] for row in rows)
-    assert "validation accuracy" in (run / "report.html").read_text().lower()
+    assert "validation accuracy" in (run / "report.html").read_text("utf-8").lower()
 
     mislabelled = make_pictures(tmp_path / "data", ("across", "flat"), first_seed=2)  # the second are striped down
     stock(run / "configs/evaluate.json", dataset_dir=mislabelled, output_dir=tmp_path / "scored").run()
@@ -140,7 +140,7 @@ def test_class_names_stay_text(tmp_path):
     new = make_pictures(tmp_path / "new", names, count=3, first_seed=1)
     stock(run / "configs/evaluate.json", dataset_dir=new, output_dir=tmp_path / "out").run()
     assert [row["class"] for row in table(tmp_path / "out/accuracy.csv")] == [*names[:3], "'=1+1", ""]
-    assert "<script>" not in (run / "report.html").read_text()
+    assert "<script>" not in (run / "report.html").read_text("utf-8")
     assert "$" not in (run / "configs/metadata.json").read_text()
 
 

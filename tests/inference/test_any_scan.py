@@ -114,12 +114,14 @@ def test_time_series_and_single_slice(case, run, tmp_path):
     save(tmp_path / "series.nii", np.stack([voxels, voxels[..., ::-1]], 3), affine)
     save(tmp_path / "flat.nii", voxels[..., 5], affine)
     save(tmp_path / "thin.nii", voxels[..., 5:6], affine)
+    save(tmp_path / "repeated.nii", voxels[..., [5] * 4], affine)  # its largest pieces and its centre are the slice's
     warpseg("segment", run, tmp_path, "-o", tmp_path / "masks")
     assert np.array_equal(load(tmp_path / "masks/series.nii.gz"), np.stack([mask, mask[..., ::-1]], 3))
     flat, thin = load(tmp_path / "masks/flat.nii.gz"), load(tmp_path / "masks/thin.nii.gz")
     assert flat.shape == voxels.shape[:2]
     assert np.array_equal(flat, thin[..., 0])
-    assert np.mean(flat == mask[..., 5]) > 0.97  # its largest pieces may be others
+    assert flat.any()
+    assert np.mean(flat == load(tmp_path / "masks/repeated.nii.gz")[..., 2]) > 0.999  # batches round differently
 
 
 def test_analyze_overlays_in_both_readers_and_mixed_case_is_read(case, run, tmp_path):

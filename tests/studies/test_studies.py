@@ -88,7 +88,7 @@ def test_arms_that_end_in_identical_weights_are_a_fault(pictures, tmp_path, caps
     )
     with pytest.raises(SystemExit):
         warpseg("study", file, pictures, "-o", tmp_path / "out", "--seeds", "7")
-    errors, page = capsys.readouterr().err, (tmp_path / "out/report.html").read_text()
+    errors, page = capsys.readouterr().err, (tmp_path / "out/report.html").read_text("utf-8")
     assert "error: plain and idle: differ in their settings, but ended in identical weights with seed 7" in errors
     assert "plain and same" not in errors
     assert "Fault: plain and idle" in page
@@ -182,7 +182,7 @@ def test_the_ablation_warps_each_arm_its_own_way_and_pairs_patients(tmp_path):
     patients = {row["patient"]: float(row["dice"]) for row in table(out / "patients.csv") if row["arm"] == "F"}
     assert patients == pytest.approx(dice, abs=1e-4)
     assert float(rows["F"]["dice"]) == pytest.approx(np.mean(list(dice.values())), abs=1e-4)
-    assert "F minus matched" in (out / "report.html").read_text()
+    assert "F minus matched" in (out / "report.html").read_text("utf-8")
 
 
 def test_the_published_ablation_overrides_all_of_the_cheap_recipe(tmp_path):
@@ -246,7 +246,7 @@ def test_collages_choose_members_on_validation_sets(sources, few_collages, tmp_p
         assert float(rows[3][block]) == pytest.approx(test[accuracies(f"val-{block}").argmax()])
         mattered.append(float(rows[3][block]) < test.max())
     assert any(mattered)
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 2
+    assert (tmp_path / "report.html").read_text("utf-8").count("data:image/png") == 2
 
 
 @pytest.mark.parametrize("name", ["stability", "collages"])
