@@ -249,7 +249,7 @@ def test_collages_choose_members_on_validation_sets(sources, few_collages, tmp_p
     assert (tmp_path / "report.html").read_text("utf-8").count("data:image/png") == 2
 
 
-@pytest.mark.parametrize("name", ["stability", "collages"])
+@pytest.mark.parametrize("name", ["stability", "collages", "ablation"])
 def test_the_docs_show_the_committed_results(name):
     page = (CLONE / f"docs/{name}.md").read_text(encoding="utf-8")
     study = read_design(name)
