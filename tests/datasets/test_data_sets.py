@@ -236,3 +236,11 @@ def test_a_copy_is_known_after_rescaling(tmp_path, refused):
 
 def test_a_fold_needs_its_file(data, refused):
     refused("check", data, "--fold", 3, saying=["no splits_final.json"])
+
+
+def test_few_patients_keep_the_only_one_with_a_label(tmp_path):
+    make_data(tmp_path, "abc", change=lambda image, labels, affine: (image, labels * (labels != 4), affine))
+    survey = components.survey(make_data(tmp_path, "d", first_seed=3))
+    for seed in range(6):
+        names = [frame.case.name for frame in components.split_cases(survey, 0, seed, max_patients=2).train]
+        assert (len(names), names[-1]) == (2, "d")

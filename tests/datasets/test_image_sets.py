@@ -141,3 +141,11 @@ def test_the_size_is_kept_if_it_is_shared_and_small_and_strays_are_passed_over(t
     assert open_sets(tmp_path, None, 8)["train"].pixels.shape == (4, 3, 8, 8)
     Image.fromarray(stripes(0, 0, (30, 20))).save(tmp_path / "tram/other.jpg")
     assert open_sets(tmp_path, None, 16)["train"].pixels.shape == (5, 3, 16, 16)
+
+
+@pytest.mark.parametrize("train_set", [None, "training"])
+def test_the_validation_set_is_found_under_any_spelling(tmp_path, train_set):
+    make_pictures(tmp_path / "training")
+    make_pictures(tmp_path / "val", count=3, first_seed=1)
+    plan = plan_images(open_sets(tmp_path, None, 12), 0.15, 0, train_set)
+    assert (len(plan.train), len(plan.val)) == (24, 9)

@@ -58,11 +58,11 @@ def test_the_seed_and_the_steps_decide_the_weights(data, tmp_path):
 def timed(data, tmp_path, monkeypatch):
     """Trains for a minute of a clock on which step n takes `pace(n)` seconds."""
 
-    def work(pace):
+    def work(pace, warm=1.0):
         clock, step = SimpleNamespace(now=0.0), Trainer.step
 
         def slow_step(trainer, batch):
-            clock.now += pace(trainer.state.iteration)
+            clock.now += pace(trainer.state.iteration) * (warm if trainer.schedule.warming_up else 1)
             return step(trainer, batch)
 
         monkeypatch.setattr("warpseg.engine.pacer.time", SimpleNamespace(time=lambda: clock.now))
@@ -75,8 +75,9 @@ def timed(data, tmp_path, monkeypatch):
     return work
 
 
-def test_a_timed_run_is_the_run_of_the_steps_it_came_to(timed, data, tmp_path):
-    run, seconds = timed(lambda step: 2)
+def test_a_timed_run_is_the_run_of_the_steps_it_came_to(timed, data, tmp_path, capsys):
+    run, seconds = timed(lambda step: 2, warm=0.3)
+    assert "pace changed" not in capsys.readouterr().err
     assert 48 < seconds < 60
     again = train(data, tmp_path / "again", "--aug_mode", "hard", steps=model(run)["training"]["steps"])
     assert torch.equal(weights(run), weights(again))

@@ -40,6 +40,18 @@ def test_the_table_follows_the_folders_masks(data, run, tmp_path, refused):
     assert {row["case"] for row in table(out / "volumes.csv")} == {"a"}
 
 
+def test_the_least_trusted_scan_is_listed_first(data, run, tmp_path, capsys):
+    voxels, _, affine = abdomen(5)
+    voxels[24:] = voxels.min()
+    warpseg("segment", run, data / "images", save(tmp_path / "halved.nii", voxels, affine), "-o", tmp_path / "out")
+    ranked, organs = table(tmp_path / "out/label_next.csv"), table(tmp_path / "out/volumes.csv")
+    assert (len(ranked), ranked[0]["case"]) == (5, "halved")
+    own = {row["name"]: float(row["trust"]) for row in organs if row["case"] == "halved"}
+    assert float(ranked[0]["trust"]) == pytest.approx(np.mean(list(own.values())), abs=1e-4)
+    assert own[ranked[0]["weakest"]] == min(own.values())
+    assert capsys.readouterr().out.partition("weakest")[2].split()[0] == "halved"
+
+
 def test_an_edited_table_is_kept(data, run, tmp_path, refused):
     (tmp_path / "volumes.csv").write_text("mine")
     refused("segment", run, data / "images", "-o", tmp_path, saying=["volumes.csv", "did not write it"])

@@ -25,14 +25,19 @@ def wants_teacher(*parts: object) -> bool:
 class EMATeacher:
     """As a handler it follows the student. As an augmenter it adds `teacher_logits` and `confidence` to a batch.
 
-    It is silent during the warm-up. Unless `needed`, it holds no copy of the network and does nothing at all.
+    It is silent during the warm-up. Unless `needed`, it adds nothing, and copies no network until told to `follow`.
     """
 
     def __init__(
         self, network: nn.Module, momentum: float = 0.99, needed: bool = True, precision: str = "auto"
     ) -> None:
-        self.student, self.precision = network, precision
-        self.average = ModelEmaV3(network, decay=momentum) if needed else None
+        self.student, self.momentum, self.needed, self.precision = network, momentum, needed, precision
+        self.average: ModelEmaV3 | None = None
+        if needed:
+            self.follow()
+
+    def follow(self) -> None:
+        self.average = self.average or ModelEmaV3(self.student, decay=self.momentum)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {} if self.average is None else self.average.state_dict()
@@ -49,12 +54,14 @@ class EMATeacher:
             self.average.update(self.student)
 
     @torch.no_grad()
-    def __call__(self, batch: Batch) -> Batch:
-        if self.average is None or batch.get("warming_up"):
-            return batch
-        image, network = batch["image"], self.average.module
+    def judge(self, image: Tensor) -> Batch:
+        assert self.average is not None
+        network = self.average.module
         if image[:, 0].numel() >= _WORTH_A_COPY:
             network = for_inference(network, image.device, self.precision)
         with autocast(image.device, self.precision):
             logits = network(image).float()
-        return batch | {"teacher_logits": logits, "confidence": logits.softmax(1).amax(1, keepdim=True)}
+        return {"teacher_logits": logits, "confidence": logits.softmax(1).amax(1, keepdim=True)}
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch | self.judge(batch["image"]) if self.needed and not batch.get("warming_up") else batch

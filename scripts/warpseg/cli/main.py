@@ -23,6 +23,7 @@ settings, each as --ID VALUE:
   max_minutes, max_steps, max_epochs   the budget; the shortest counts
   val_fraction                         share of patients held out; 0 trains on all
   max_patients                         train on only so many, drawn by the seed
+  unlabelled                           false ignores DATA/unlabelled/
   aug_mode                             none, standard, hard, easy or spread
   conf_warmup, conf_lambda, conf_tau, ema_momentum
   batch_size, patch_size, learning_rate, pretrained, fold, seed, device, precision

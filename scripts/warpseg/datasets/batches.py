@@ -1,6 +1,7 @@
 """Training batches. Each depends on the seed, the step and the rank alone."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from warpseg.networks.ranks import rank, ranks
 Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
 
 
-def _positions(step: int, batch_size: int) -> range:
+def positions(step: int, batch_size: int) -> range:
     """In the run's stream of samples. Several ranks share the batch that one alone would take."""
     first = (step * ranks() + rank()) * batch_size
     return range(first, first + batch_size)
@@ -29,6 +30,11 @@ def _shuffled(position: int, count: int, seed: int) -> int:
     return _order(count, seed, position // count)[position % count]
 
 
+def collate(slices: Iterable[Slice]) -> Batch:
+    image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*slices, strict=True))
+    return {"image": image, "label": label.long(), "spacing": spacing.float()}
+
+
 class ShuffledImages:
     """Each image once per epoch, with its class as "label" (B)."""
 
@@ -39,7 +45,7 @@ class ShuffledImages:
 
     def __call__(self, step: int) -> Batch:
         count = len(self.images)
-        chosen = self.images[np.array([_shuffled(at, count, self.seed) for at in _positions(step, self.batch_size)])]
+        chosen = self.images[np.array([_shuffled(at, count, self.seed) for at in positions(step, self.batch_size)])]
         return {"image": torch.from_numpy(scaled(chosen.read())), "label": torch.from_numpy(chosen.labels)}
 
 
@@ -55,49 +61,4 @@ class ShuffledSlices:
         return self.store[_shuffled(position, len(self.store), self.seed)]
 
     def __call__(self, step: int) -> Batch:
-        slices = map(self._slice, _positions(step, self.batch_size))
-        image, label, spacing = (torch.from_numpy(np.stack(part)) for part in zip(*slices, strict=True))
-        return {"image": image, "label": label.long(), "spacing": spacing.float()}
-
-
-class BalancedPatches(ShuffledSlices):
-    """Patches in which every organ comes up equally often; a share of them is drawn from anywhere.
-
-    Each has a `margin` all round, as a share of its size, for `RandomAffine` to turn in and then cut off.
-    """
-
-    def __init__(
-        self,
-        store: SliceStore,
-        batch_size: int,
-        seed: int,
-        size: list[int],
-        margin: float = 0.25,
-        anywhere: float = 0.25,
-        jitter: float = 0.15,
-    ) -> None:
-        super().__init__(store, batch_size, seed)
-        self.size, self.anywhere, self.jitter = np.array(size), anywhere, jitter
-        self.outer = self.size + 2 * np.round(self.size * margin).astype(int)
-        self.work = batch_size * math.prod(size)
-
-    def _draw(self, random: np.random.Generator) -> tuple[Slice, np.ndarray]:
-        if random.random() < self.anywhere or not self.store.by_class:
-            one = self.store[int(random.integers(len(self.store)))]
-            return one, random.random(2) * one.label.shape[1:]
-        organ = random.choice(list(self.store.by_class))
-        slices = self.store.by_class[organ]
-        one = self.store[slices[random.integers(len(slices))]]
-        labelled = np.argwhere(one.label[0] > 0)
-        low, high = labelled.min(0), labelled.max(0)
-        # All the organs together if they fit, since their neighbours tell left from right; otherwise the one drawn.
-        centre = np.where(high - low < self.size, (low + high) / 2, random.choice(np.argwhere(one.label[0] == organ)))
-        return one, centre + random.uniform(-self.jitter, self.jitter, 2) * self.size
-
-    def _slice(self, position: int) -> Slice:
-        one, centre = self._draw(np.random.default_rng([self.seed, position]))
-        shape = np.array(one.label.shape[1:])
-        inset = np.minimum(0.42 * self.size, shape / 2)  # little of a patch hangs over the slice's edge
-        corner = np.round(centre.clip(inset, shape - inset) - self.outer / 2).astype(int)
-        rows, columns = (np.arange(c, c + n).clip(0, s - 1) for c, n, s in zip(corner, self.outer, shape, strict=True))
-        return Slice(one.image[:, rows][..., columns], one.label[:, rows][..., columns], one.spacing)
+        return collate(map(self._slice, positions(step, self.batch_size)))

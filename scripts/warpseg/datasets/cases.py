@@ -10,10 +10,11 @@ from warpseg.datasets.description import SIDES, Description, names_in, read_desc
 from warpseg.datasets.pictures import ENDINGS
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
-from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name
+from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name, visible
 from warpseg.volumes.read import read_labels, read_scan
 from warpseg.volumes.volume import Volume
 
+UNLABELLED = "unlabelled"
 _LAYOUTS = (("images", "labels"), ("imagesTr", "labelsTr"))
 # BIDS subjects and cardiac frames, whose names say that they are one patient's.
 _PATIENT = re.compile(r"(sub-[a-z0-9]+)_.*|(.+)[_-](?:frame\d+|ed|es)", re.IGNORECASE)
@@ -23,12 +24,18 @@ _PATIENT = re.compile(r"(sub-[a-z0-9]+)_.*|(.+)[_-](?:frame\d+|ed|es)", re.IGNOR
 class Case:
     name: str
     images: tuple[Path, ...]
-    label: Path
+    label: Path | None
     patient: str
     side: str | None  # the split, where the data set fixes it
 
-    def frames(self) -> Iterator[tuple[Volume, Volume]]:
-        """Scan and labels on one grid. A fourth axis is time if the labels have it too, and channels if not."""
+    def frames(self, channels: int = 1) -> Iterator[tuple[Volume, Volume | None]]:
+        """Scan and labels on one grid. A fourth axis is time if the labels have it too, and channels if not.
+
+        Without labels, it goes by the `channels` that the labelled cases have.
+        """
+        if self.label is None:
+            yield from ((frame, None) for frame in read_scan(self.images).frames(channels))
+            return
         try:
             scan = read_scan(self.images)
         except InputError as error:
@@ -100,6 +107,15 @@ def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list
     ]
 
 
+def _unlabelled(folders: Iterable[Path], numbered: bool, faults: list[str]) -> Iterator[Case]:
+    """With `numbered`, a case's files end in their channel, as the labelled ones do."""
+    found = [path for folder in folders for name, path in _entries(folder).items() if name in (UNLABELLED, "unlabeled")]
+    inner = [_entries(folder).get("images", folder) for folder in found if folder.is_dir()]
+    paths = by_name((path for folder in inner if visible(folder) for path in find_scans(folder)), faults).values()
+    for name, files in group_channels(paths) if numbered else ((scan_name(path), (path,)) for path in paths):
+        yield Case(name, files, None, named_patient(name) or f"{UNLABELLED}/{name}", UNLABELLED)
+
+
 def _nnunet_splits(folder: Path, fold: int) -> tuple[str, dict[str, list[str]]]:
     root = folder.resolve()
     preprocessed = Path(os.environ.get("nnUNet_preprocessed", root.parent.parent / "nnUNet_preprocessed"))  # noqa: SIM112
@@ -151,6 +167,8 @@ def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], 
     if not _layout(folder) and "train" in _sides(folder).values():
         sides = {**_sides(folder)}
     cases = [case for path, side in sides.items() for case in _pair(*images_and_labels(path), side, faults)]
+    numbered = any(case.name != scan_name(case.images[0]) for case in cases)
+    cases += _unlabelled(sorted({folder, *(path for path in sides if sides[path] == "train")}), numbered, faults)
     root = folder.absolute().parent if folder.absolute().name.lower() in SIDES else folder
     try:
         description = read_description(*dict.fromkeys([root, *sides]))
@@ -160,4 +178,5 @@ def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], 
     # A description beside train/ also names the cases of val/ and test/.
     siblings = _sides(root) if root != folder and (description.patients or description.splits) else {}
     elsewhere = [case for path in siblings for case in _pair(*images_and_labels(path), None, [])]
+    elsewhere += _unlabelled([root] if siblings else [], numbered, [])
     return _assign(cases, elsewhere, folder, description, fold, faults), description

@@ -1,27 +1,10 @@
 """The patients that a model was trained on."""
 
 from dataclasses import dataclass
-from functools import cache
 
-import numpy as np
-
-from warpseg.datasets.survey import SIGNATURE_SIZE, Frame
+from warpseg.datasets.signatures import are_copies
+from warpseg.datasets.survey import Frame
 from warpseg.volumes.find import name_key
-
-_BITS = 256
-_TOLERATED = 4  # bits: rounding a scan turns about one, whereas scans that look alike differ in dozens
-
-
-@cache
-def _directions() -> np.ndarray:
-    # Runs store fingerprints, and only RandomState promises the same numbers in every NumPy.
-    return np.random.RandomState(0).randint(2, size=(_BITS, SIGNATURE_SIZE), dtype=np.int8).astype(np.float32) - 0.5
-
-
-def _fingerprint(frame: Frame) -> int:
-    """Nearly the same for a copy of the scan, whatever its name, format, orientation or scaling."""
-    sides = _directions()[:, : len(frame.signature)] @ frame.signature.astype(np.float32) > 0
-    return int.from_bytes(np.packbits(sides).tobytes())
 
 
 def _names(frame: Frame) -> set[str]:
@@ -39,7 +22,9 @@ class Seen:
     scans: frozenset[int] = frozenset()
 
     def adding(self, frames: list[Frame]) -> "Seen":
-        return Seen(self.names.union(*map(_names, frames)), self.scans.union(map(_fingerprint, frames)))
+        """Unlabelled scans count by their fingerprints alone: their names may be those of other, labelled ones."""
+        names = self.names.union(*(_names(frame) for frame in frames if frame.case.label))
+        return Seen(names, self.scans.union(frame.fingerprint for frame in frames))
 
     def among(self, frames: list[Frame]) -> list[bool]:
         # "val/1" may be the earlier "train/1", unless that one is still there: folders may each count from 1.
@@ -48,8 +33,7 @@ class Seen:
         def is_seen(frame: Frame) -> bool:
             if any(name in self.names or _bare(name) in moved for name in _names(frame)):
                 return True
-            own = _fingerprint(frame) if self.scans else 0
-            return any((own ^ scan).bit_count() <= _TOLERATED for scan in self.scans)
+            return any(are_copies(frame.fingerprint, scan) for scan in self.scans)
 
         return list(map(is_seen, frames))
 

@@ -9,7 +9,7 @@ import numpy as np
 from warpseg import console
 from warpseg.datasets.classes import folder_sets
 from warpseg.datasets.collages import collage_sets
-from warpseg.datasets.images import Images, ImageSets, side_of
+from warpseg.datasets.images import Images, ImageSets, find_set, side_of
 from warpseg.datasets.public import SOURCES, public_sets
 from warpseg.errors import InputError, require
 
@@ -106,6 +106,8 @@ def plan_images(
     """
     train_set = str(train_set or "train")
     own = train_set.lower().replace("train", "val", 1).removesuffix("-forupperboundsonly")
+    if own not in data and find_set("train", data.names) == find_set(train_set, data.names):
+        own = "val"
     given = [data[str(val_set)]] if val_set else [data[own]] if side_of(own) == "val" and own in data else []
     train, tests = data[train_set], [data[name].digests() for name in data.tests]
     train = without(train, [*tests, *map(Images.digests, given)], "training images that another set has too")

@@ -1,12 +1,13 @@
 """Splitting cases by patient: for validation, and into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from warpseg.datasets.seen import Seen
 from warpseg.datasets.survey import Frame, Survey
+from warpseg.datasets.unlabelled import sort_out
 from warpseg.errors import InputError, refuse
 from warpseg.volumes.find import name_key
 
@@ -16,12 +17,14 @@ class Split:
     train: list[Frame]
     val: list[Frame]
     held_out: list[Frame]  # a fold's own cases, which choose nothing
+    unlabelled: list[Frame]
+    left_out: dict[str, str]  # the other unlabelled cases, and why
     earlier: Seen  # by the run that this one starts from
 
     @property
     def frames(self) -> list[Frame]:
         """In the same order for every fold."""
-        return sorted(self.train + self.val + self.held_out, key=lambda frame: frame.case.label)
+        return sorted(self.train + self.val + self.held_out, key=lambda frame: frame.case.images)
 
 
 def patients(frames: list[Frame]) -> list[set[int]]:
@@ -59,6 +62,16 @@ def _for_validation(frames: list[Frame], candidates: list[set[int]], fraction: f
     return taken
 
 
+def _few(frames: list[Frame], seed: int, count: int) -> set[int]:
+    """The seed's first patients, except that one who alone brings a label goes before them."""
+    needed, spare, labels = list[set[int]](), list[set[int]](), set[int]()
+    for patient in _new_patients(frames, Seen(), seed):
+        own = {label for index in patient for label in frames[index].organs}
+        (spare if own <= labels else needed).append(patient)
+        labels |= own
+    return set().union(*(needed + spare)[:count])
+
+
 def _in_fold(frames: list[Frame], earlier: Seen, seed: int, folds: int, fold: int) -> set[int]:
     free = _new_patients(frames, earlier, seed)
     if folds > len(free):
@@ -77,11 +90,12 @@ def split_cases(
     folds: int | None = None,
     fold: int | None = None,
     max_patients: int | None = None,
+    rest_unlabelled: bool = False,
 ) -> Split:
     """A split that the data set fixes is kept, unless there are `folds` or `val_fraction` is 0.
 
     Test cases are never used, and patients that an `earlier` run has seen are only ever trained on. The seed draws
-    `max_patients` of the training patients, and the rest are left out.
+    `max_patients` of the training patients, and the rest are left out, or with `rest_unlabelled` lose their labels.
     """
     refuse(survey.faults)
     earlier = earlier or Seen()
@@ -90,8 +104,9 @@ def split_cases(
     new = _new_patients(frames, earlier, seed)
     fixed = {i for patient in new for i in patient if frames[i].case.side == "val" and val_fraction and not folds}
     train, val = _part(frames, fixed or _for_validation(frames, new, val_fraction))
-    if max_patients:
-        _, train = _part(train, set().union(*_new_patients(train, Seen(), seed)[:max_patients]))
+    rest, train = _part(train, _few(train, seed, max_patients)) if max_patients else ([], train)
     if not any(frame.organs for frame in train):
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
-    return Split(train, val, held_out, earlier)
+    stripped = [replace(frame, case=replace(frame.case, label=None, side=None)) for frame in rest if rest_unlabelled]
+    scored = val + held_out + [frame for frame in survey.frames if frame.case.side == "test"]
+    return Split(train, val, held_out, *sort_out(survey.unlabelled + stripped, train, scored), earlier)

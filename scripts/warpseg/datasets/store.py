@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from warpseg.datasets.parallel import for_each
 from warpseg.datasets.plan import Plan
 from warpseg.datasets.survey import Frame
 from warpseg.volumes.preparation import PreparedScan
+from warpseg.volumes.volume import Volume
 
 IGNORE = -1  # the class of pixels that nobody labelled
 
@@ -33,24 +34,29 @@ class SliceStore:
         weakref.finalize(self, self._file.close)
         self._index: list[tuple[int, tuple[int, ...], np.ndarray]] = []
         self.by_class: dict[int, list[int]] = {}  # the slices that show each class but the background
+        self.scans: list[range] = []  # the slices of each 3-D scan
         self.checksums: dict[str, int] = {}  # of each case as prepared
 
         class_of = np.full(max(*plan.labels, plan.ignore or 0) + 1, IGNORE, np.int16)
         class_of[list(plan.labels)] = range(len(plan.labels))
 
-        def prepare(case: Case) -> list[Slice]:
-            slices = []
-            for scan, labels in case.frames():
-                prepared = PreparedScan(scan, plan.preparation)
-                for slab in prepared.slabs():
-                    pairs = zip(prepared.images(slab), class_of[prepared.labels(labels.voxels, slab)], strict=True)
-                    slices += [Slice(*pair, prepared.spacing) for pair in pairs if (pair[1] != IGNORE).any()]
-            return slices
+        def cut(scan: Volume, labels: Volume | None) -> Iterator[Slice]:
+            prepared = PreparedScan(scan, plan.preparation)
+            for slab in prepared.slabs():
+                images = prepared.images(slab)
+                blank = np.full(images[:, :1].shape, IGNORE, np.int16)
+                pairs = zip(images, class_of[prepared.labels(labels.voxels, slab)] if labels else blank, strict=True)
+                yield from (Slice(*pair, prepared.spacing) for pair in pairs if not labels or (pair[1] != IGNORE).any())
+
+        def prepare(case: Case) -> list[list[Slice]]:
+            return [list(cut(*frame)) for frame in case.frames(len(plan.preparation.channels))]
 
         cases = list(dict.fromkeys(frame.case for frame in frames))
-        for case, slices in zip(cases, for_each(prepare, cases, "Preparing"), strict=True):
-            for one in slices:
-                self._append(case.name, one)
+        for case, scans in zip(cases, for_each(prepare, cases, "Preparing"), strict=True):
+            for slices in scans:
+                self.scans.append(range(len(self), len(self) + len(slices)))
+                for one in slices:
+                    self._append(case.name, one)
 
     def _append(self, case: str, one: Slice) -> None:
         for index in np.unique(one.label[one.label > 0]):

@@ -10,14 +10,13 @@ import numpy as np
 from warpseg.datasets.cases import Case, find_cases
 from warpseg.datasets.description import Description
 from warpseg.datasets.parallel import for_each
+from warpseg.datasets.signatures import fingerprint, signature
 from warpseg.errors import InputError
 from warpseg.volumes import intensity
 from warpseg.volumes.find import name_key
 from warpseg.volumes.pieces import masks, strays
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.volume import Volume
-
-SIGNATURE_SIZE = 16000  # at most
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Organ:
 
 @dataclass(frozen=True)
 class Frame:
-    """The figures of one labelled 3-D scan."""
+    """The figures of one 3-D scan."""
 
     case: Case
     shape: tuple[int, ...]
@@ -42,7 +41,8 @@ class Frame:
     oriented: bool
     modalities: tuple[str, ...]
     organs: dict[int, Organ]
-    signature: np.ndarray  # of unit length; a copy of the scan has the same, however it is scaled
+    signature: np.ndarray  # empty without labels, since such scans may be very many
+    fingerprint: int
     original: int = -1  # the index of the first frame that is the same scan
 
 
@@ -51,6 +51,7 @@ class Survey:
     folder: Path
     description: Description
     frames: list[Frame]
+    unlabelled: list[Frame]
     faults: list[str]
 
 
@@ -72,10 +73,10 @@ def _organs(images: np.ndarray, labels: np.ndarray, spacing: np.ndarray) -> Iter
         )
 
 
-def _measure(case: Case, scan: Volume, labels: Volume, description: Description) -> Frame:
+def _measure(case: Case, scan: Volume, labels: Volume | None, description: Description) -> Frame:
     slicing = Slicing(scan)
     values = intensity.sample(slicing.turn(scan.voxels))
-    if np.array_equal(values, intensity.sample(slicing.turn(labels.voxels))):
+    if labels and np.array_equal(values, intensity.sample(slicing.turn(labels.voxels))):
         raise InputError(f"{scan.path}: is the same as its label map. Put the scan itself there.")
     if values.min() == values.max():
         raise InputError(f"{scan.path}: is blank: every voxel is {values.min():g}. Export it again, or remove it.")
@@ -84,16 +85,17 @@ def _measure(case: Case, scan: Volume, labels: Volume, description: Description)
             f"{scan.path}: has {len(values)} channels, but {description.source} lists {len(description.channels)}. "
             "Add the missing ones, or correct the list."
         )
-    organs = dict(_organs(slicing.cut(scan.voxels), slicing.cut(labels.voxels)[:, 0], slicing.spacing))
+    organs = (
+        dict(_organs(slicing.cut(scan.voxels), slicing.cut(labels.voxels)[:, 0], slicing.spacing)) if labels else {}
+    )
     organs.pop(description.ignore or 0, None)
     if description.names and (unnamed := sorted(organs.keys() - description.names.keys())):
         raise InputError(
             f"{case.label}: holds labels {unnamed}, which {description.source} does not name. Name or erase them."
         )
-    modalities = tuple(map(intensity.modality, values))
-    signature = values.ravel()[:: 1 + 2 * (values.size // SIGNATURE_SIZE)] - values.mean(dtype=float)
-    signature /= np.linalg.norm(signature)
-    return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, signature)
+    modalities, own = tuple(map(intensity.modality, values)), signature(values)
+    marks = own if labels else np.empty(0), fingerprint(own)
+    return Frame(case, scan.shape, scan.spacing, slicing, scan.unit, scan.oriented, modalities, organs, *marks)
 
 
 def _link_copies(frames: list[Frame]) -> list[Frame]:
@@ -109,7 +111,7 @@ def _link_copies(frames: list[Frame]) -> list[Frame]:
 
 
 def _odd_ones(frames: list[Frame], trait: Callable[[Frame], str], remedy: str) -> Iterator[str]:
-    for usual, _ in Counter(map(trait, frames)).most_common(1):
+    for usual, _ in Counter(trait(frame) for frame in frames if frame.case.label).most_common(1):
         for frame in frames:
             if trait(frame) != usual:
                 yield f"{frame.case.images[0]}: has {trait(frame)}, but the others have {usual}. {remedy}"
@@ -131,22 +133,28 @@ def _leaks(frames: list[Frame]) -> Iterator[str]:
                 break
 
 
-def survey(folder: Path, fold: int = 0) -> Survey:
-    faults: list[str] = []
-    cases, description = find_cases(folder, fold, faults)
-
+def _read(cases: list[Case], description: Description, channels: int, faults: list[str]) -> list[Frame]:
     def measure(case: Case) -> list[Frame] | str:
         try:
-            return [_measure(case, scan, labels, description) for scan, labels in case.frames()]
+            return [_measure(case, scan, labels, description) for scan, labels in case.frames(channels)]
         except InputError as error:
             return str(error)
 
     results = list(for_each(measure, cases, "Checking"))
-    frames = _link_copies([frame for result in results if isinstance(result, list) for frame in result])
     faults += [result for result in results if isinstance(result, str)]
-    faults += _odd_ones(frames, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
-    faults += _odd_ones(frames, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")
+    return [frame for result in results if isinstance(result, list) for frame in result]
+
+
+def survey(folder: Path, fold: int = 0, with_unlabelled: bool = True) -> Survey:
+    faults: list[str] = []
+    cases, description = find_cases(folder, fold, faults)
+    frames = _link_copies(_read([case for case in cases if case.label], description, 1, faults))
+    channels = max((len(frame.modalities) for frame in frames), default=1)
+    unlabelled = _read([case for case in cases if with_unlabelled and not case.label], description, channels, faults)
+    every = frames + unlabelled
+    faults += _odd_ones(every, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
+    faults += _odd_ones(every, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")
     faults += _leaks(frames)
     if frames and not any(frame.organs for frame in frames):
         faults.append(f"{folder}: its label maps hold nothing but background. Check that they were saved.")
-    return Survey(folder, description, frames, faults)
+    return Survey(folder, description, frames, unlabelled, faults)

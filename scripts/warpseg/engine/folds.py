@@ -63,7 +63,7 @@ def _save_ensemble(folder: RunFolder, runs: list[Path], survey: Survey, splits: 
     pairs = [
         Pair(name, patient_of[case], masks / f"{name}.nii.gz", case.label, case.images[0])
         for case, name in names.items()
-        if case in patient_of
+        if case in patient_of and case.label
     ]
     rows = score_pairs(pairs, survey.description, masks)
     models = [read_model(run) for run in runs]

@@ -44,10 +44,14 @@ class Schedule:
                 f"{self.steps / self.steps_per_epoch:.3g}. Lower it, leave it out, or train for longer."
             )
 
+    def warmup(self, steps: int) -> float:
+        """How many of so many steps it takes."""
+        return steps / 5 if self.conf_warmup is None else self.conf_warmup * self.steps_per_epoch
+
     @property
     def warming_up(self) -> bool:
         """Whether the teacher still knows too little to guide anything."""
-        return self.done < (self.steps / 5 if self.conf_warmup is None else self.conf_warmup * self.steps_per_epoch)
+        return self.done < self.warmup(self.steps)
 
     @property
     def finished(self) -> bool:

@@ -68,6 +68,7 @@ _RULES = {
     "source": _optional(_one_of(NAMES)),
     "trust": _FLAG,
     "tta": _FLAG,
+    "unlabelled": ("true, false or rest", lambda value: isinstance(value, bool) or value == "rest"),
     "val_fraction": _SHARE,
 }
 _SPELT_OUT = {"true": True, "false": False, "null": None}

@@ -11,6 +11,7 @@ from ignite.engine import Events
 from monai.engines import SupervisedTrainer
 from torch import Tensor, nn
 
+from warpseg.augment.chain import Augmenter, augmented
 from warpseg.datasets.batches import Batch
 from warpseg.engine.schedule import Schedule
 from warpseg.errors import InputError
@@ -44,7 +45,7 @@ class Trainer(SupervisedTrainer):
         optimizer: torch.optim.Optimizer,
         batches: Callable[[int], Batch],
         schedule: Schedule,
-        augmenters: Sequence[Callable[[Batch], Batch]],
+        augmenters: Sequence[Augmenter],
         objectives: Sequence[Objective],
         handlers: Sequence[Any] = (),
         precision: str = "auto",
@@ -53,8 +54,7 @@ class Trainer(SupervisedTrainer):
         parallel: Callable[[nn.Module], nn.Module] = lambda module: module,
     ) -> None:
         epoch_length = math.ceil(schedule.steps_per_epoch)
-        # MONAI gives None for a component that is `_disabled_`.
-        self.augmenters, self.objectives = list(filter(None, augmenters)), list(filter(None, objectives))
+        self.augmenters, self.objectives = augmenters, list(filter(None, objectives))  # None is `_disabled_`
         self.handlers = [schedule, *filter(None, handlers)]
         super().__init__(
             device,
@@ -96,11 +96,10 @@ class Trainer(SupervisedTrainer):
     def step(self, batch: Batch) -> dict[str, float]:
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.schedule.done, rank()]).generate_state(1)[0]))
         batch = {key: value.to(self.state.device) for key, value in batch.items()}
-        batch |= {"notes": {}, "warming_up": self.schedule.warming_up}
+        batch |= {"notes": {}, "step": self.schedule.done, "warming_up": self.schedule.warming_up}
         self.network.train()
         self.optimizer.zero_grad()
-        for augment in self.augmenters:  # outside autocast: bf16 is too coarse for a sampling grid
-            batch = augment(batch)
+        batch = augmented(batch, self.augmenters)
         with autocast(self.state.device, self.precision):
             terms, notes = self.loss_function(batch)
         loss = torch.stack(list(terms.values())).sum()

@@ -1,4 +1,4 @@
-"""What `segment` writes: masks, volumes.csv, and the labels' names and colours."""
+"""What `segment` writes: masks, volumes.csv, label_next.csv, and the labels' names and colours."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
@@ -11,6 +11,7 @@ from torch import nn
 from warpseg import console
 from warpseg.errors import InputError, refuse
 from warpseg.inference.segmenter import Segmented, Segmenter
+from warpseg.inference.trust import RANKING, least_trusted
 from warpseg.outputs import OutputFolder
 from warpseg.tables import Row, read_csv
 from warpseg.volumes.colours import label_tables
@@ -20,8 +21,15 @@ from warpseg.volumes.pieces import masks
 from warpseg.volumes.read import read_scan
 from warpseg.volumes.volume import UNORIENTED, Volume
 
-VOLUMES = "volumes.csv"
+VOLUMES, LABEL_NEXT = "volumes.csv", "label_next.csv"
 _COLUMNS = ("case", "label", "name", "voxels", "millilitres", "trust")
+_SHOWN = 5
+
+
+def _print_least_trusted(ranked: list[Row], file: Path) -> None:
+    if len(ranked) > 1:
+        console.results.print(f"\nLeast trusted, to check first or to label next (all are in {file}):")
+        console.print_table(RANKING, ([row[column] for column in RANKING] for row in ranked[:_SHOWN]))
 
 
 def _joined(frames: list[np.ndarray]) -> np.ndarray:
@@ -70,10 +78,12 @@ class MaskWriter:
 
     def _write_tables(self, rows: dict[str, list[Row]], folder: OutputFolder) -> None:
         with FileLock(folder.path / ".warpseg-volumes-lock"):
-            every = chain(self._other_rows(rows, folder.path), *rows.values())
+            every = list(chain(self._other_rows(rows, folder.path), *rows.values()))
             folder.write_csv(VOLUMES, _COLUMNS, sorted(every, key=lambda row: row["case"]))
             for name, text in label_tables(self.labels).items():
                 folder.write_text(name, text)
+            folder.write_csv(LABEL_NEXT, RANKING, ranked := least_trusted(every))
+        _print_least_trusted(ranked, folder.path / LABEL_NEXT)
 
     def __call__(self, scans: Mapping[str, tuple[Path, ...]], output: Path) -> dict[str, list[Row]]:
         """Returns each case's rows. A bad scan does not cost the others their masks: its fault is raised last."""
@@ -81,7 +91,8 @@ class MaskWriter:
             raise InputError("dataset_dir: is not set. Give a scan or a folder of them as --dataset_dir.")
         folder, training = OutputFolder(output), self.segmenter.model.training
         files = [file for case in scans for file in self._files(case)[: 1 + self.confidence]]
-        folder.claim([*files, VOLUMES, *label_tables({})], inputs=[path for paths in scans.values() for path in paths])
+        tables = [VOLUMES, LABEL_NEXT, *label_tables({})]
+        folder.claim(files + tables, inputs=[path for paths in scans.values() for path in paths])
         if any(self.labels.get(int(row["label"])) != row["name"] for row in self._other_rows(scans, output)):
             raise InputError(f"{output}: holds masks with other labels than this model's. Choose another folder.")
         if training.get("finished") is False:

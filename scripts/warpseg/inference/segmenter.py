@@ -41,7 +41,6 @@ class Segmenter(Inferer):
         return for_inference(network.to(self.slices.device), self.slices.device, self.slices.precision)
 
     def _frames(self, scan: Volume) -> list[Volume]:
-        """A fourth axis is time to a model of one channel, and channels to any other."""
         channels = self.model.preparation.channels
         if len(channels) > 1 and scan.voxels.shape[3] != len(channels):
             raise InputError(
@@ -51,7 +50,7 @@ class Segmenter(Inferer):
         for channel, values in zip(channels, sample(scan.voxels), strict=False):
             if not self.any_modality and (cause := channel.mismatch(values)):
                 raise InputError(f"{scan.path}: {cause}. Use a model trained on such scans, or give --any_modality.")
-        return scan.frames() if len(channels) == 1 else [scan]
+        return scan.frames(len(channels))
 
     def _segment_frame(self, frame: Volume, network: nn.Module, with_confidence: bool) -> Segmented:
         prepared = PreparedScan(frame, self.model.preparation)

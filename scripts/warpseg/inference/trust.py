@@ -1,7 +1,15 @@
 """How far a mask can be trusted, without its truth."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+
 import numpy as np
 from scipy.special import expit
+
+from warpseg.tables import Row
+
+RANKING = ("case", "trust", "weakest")
 
 
 def confidence(margins: np.ndarray) -> np.ndarray:
@@ -20,3 +28,12 @@ def trust(classes: np.ndarray, margins: np.ndarray, first: np.ndarray, count: in
         first_size += np.bincount(then, minlength=count)
         shared += np.bincount(now[now == then], minlength=count)
     return (sure / size.clip(1) * 2 * shared / (size + first_size).clip(1)).tolist()
+
+
+def least_trusted(organs: Iterable[Row]) -> list[Row]:
+    """From the rows of volumes.csv: each case's mean trust and its weakest organ, the lowest first."""
+    by_case = defaultdict(list)
+    for organ in organs:
+        by_case[organ["case"]].append((float(organ["trust"]), organ["name"]))
+    ranked = sorted((round(fmean(one for one, _ in own), 4), case, min(own)[1]) for case, own in by_case.items())
+    return [dict(zip(RANKING, (case, mean, weakest), strict=True)) for mean, case, weakest in ranked]

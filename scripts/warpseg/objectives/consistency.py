@@ -1,12 +1,12 @@
 """Augmentation consistency: several views of each image, all to be classified rightly and alike."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from warpseg.augment.chain import Augmenter, augmented
 from warpseg.datasets.batches import Batch
 from warpseg.errors import require
 
@@ -24,13 +24,12 @@ def disagreement(logits: Tensor) -> Tensor:
 class Consistency:
     """Each of the `views` is a list of augmenters, applied in turn. All go through the network in one pass."""
 
-    def __init__(self, views: Sequence[Sequence[Callable[[Batch], Batch]]], weight: float = 0.15) -> None:
+    def __init__(self, views: Sequence[Sequence[Augmenter]], weight: float = 0.15) -> None:
         require(bool(views) and all(isinstance(view, list) for view in views), "views must be lists of augmenters")
         self.views, self.weight = views, weight
 
     def __call__(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        with torch.autocast(batch["image"].device.type, enabled=False):  # bf16 is too coarse for a sampling grid
-            seen = [reduce(lambda so_far, change: change(so_far), filter(None, view), batch) for view in self.views]
+        seen = [augmented(batch, view) for view in self.views]
         logits = network(torch.cat([one["image"] for one in seen]))
         batch["notes"]["disagreement"] = penalty = disagreement(logits.unflatten(0, (len(seen), -1)))
         supervised = F.cross_entropy(logits, batch["label"].repeat(len(seen)))

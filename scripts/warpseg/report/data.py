@@ -22,11 +22,15 @@ def _count(frames: list[Frame]) -> str:
     return f"{cases} case{'s' * (cases != 1)} of {patients} patient{'s' * (patients != 1)}"
 
 
+def _with_unlabelled(frames: list[Frame], unlabelled: list[Frame]) -> str:
+    return _count(frames) + f", and {len({frame.case for frame in unlabelled})} unlabelled" * bool(unlabelled)
+
+
 def _print_notes(survey: Survey) -> None:
     description, notes = survey.description, []
     if description.unused_keys:
         notes.append(f"{description.source}: these keys are not used: {', '.join(description.unused_keys)}.")
-    if unoriented := [frame.case.name for frame in survey.frames if not frame.oriented]:
+    if unoriented := [frame.case.name for frame in survey.frames + survey.unlabelled if not frame.oriented]:
         notes.append(f"{unoriented[0]} ({len(unoriented)} such): {UNORIENTED}")
     if len(kinds := Counter(" + ".join(frame.modalities) for frame in survey.frames)) > 1:
         mix = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
@@ -50,10 +54,10 @@ def print_survey(survey: Survey) -> None:
                 *(frame.case.name, frame.case.patient, frame.case.side or "-", _size(frame.shape)),
                 *(f"{_size(frame.spacing)} {frame.unit}", frame.slicing.plane, " + ".join(frame.modalities)),
             ]
-            for frame in frames
+            for frame in frames + survey.unlabelled
         ),
     )
-    console.results.print(f"\n{_count(frames)}\n")
+    console.results.print(f"\n{_with_unlabelled(frames, survey.unlabelled)}\n")
     voxels, lines = sum(np.prod(frame.shape) for frame in frames), []
     for label in sorted({label for frame in frames for label in frame.organs}):
         sizes = [frame.organs[label].voxels for frame in frames if label in frame.organs]
@@ -73,9 +77,11 @@ def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
         console.progress.print(f"Note: the earlier run trained on {_count(seen)} here, so none of them is held out.")
     if spent := [frame.case.name for frame in seen if frame.case.side == "test"]:
         console.progress.print(f"Note: these are among them, and can no longer test the model: {', '.join(spent)}.")
+    for case, reason in split.left_out.items():
+        console.progress.print(f"Note: the unlabelled {case} is left out. It {reason}.")
     held_out = f"; holding out {_count(split.held_out)}" if split.held_out else ""
     console.progress.print(
-        f"Training on {_count(split.train)}; {validation}{held_out}.\n"
+        f"Training on {_with_unlabelled(split.train, split.unlabelled)}; {validation}{held_out}.\n"
         f"{len(plan.labels) - 1} labels; {preparation.planes[0]} slices; "
         f"{grid if preparation.spacing else f'each resized to {_size(preparation.patch)}'}."
     )

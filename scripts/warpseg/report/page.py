@@ -42,6 +42,7 @@ _CURVES = {
     "val_accuracy": "validation accuracy",
     "learning_rate": "learning rate",
     "displacement_mm": "mean displacement",
+    "sure_share": "unlabelled: share sure",
     "penalty_share": "share penalised",
     "disagreement": "views’ disagreement",
     "alignment": "members’ alignment",

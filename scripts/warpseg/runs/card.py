@@ -78,7 +78,8 @@ def facts(model: "Model") -> dict[str, str]:
     preparation, training = model.preparation, model.training
     patch = "×".join(map(str, preparation.patch))
     grid = f"in patches of {patch} at {preparation.spacing} {preparation.unit}"
-    cases = {"training": "train_cases", "validation": "val_cases", "held out": "held_out_cases"}
+    cases = {"training": "train_cases", "unlabelled": "unlabelled_cases", "validation": "val_cases"}
+    cases["held out"] = "held_out_cases"
     found = {
         "Network": model.network + f", the mean of {model.members} folds" * (model.members > 1),
         "Input": " + ".join(map(_modality, preparation.channels)),

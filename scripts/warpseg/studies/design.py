@@ -99,6 +99,7 @@ def read_design(name: str) -> Design:
         raise InputError(f'{file}: contrasts must be pairs of arms, as in [["b", "c"]].')
     unknown = [str(arm) for pair in pairs for arm in pair if arm not in list(arms)]
     refuse([f"{file}: contrasts: there is no arm '{arm}'. {suggest(arm, arms)}" for arm in unknown])
+    pairs = list(dict.fromkeys(map(tuple, pairs)))
     measure = content.get("measure", _MEASURES[bundle])
     shared = _overlays(file, "config", content.get("config", []))
     return Design(

@@ -95,11 +95,13 @@ class StudyFolder(OutputFolder):
 
     def _write_study(self) -> dict[str, Any]:
         """Another command may have added arms that this one does not know."""
-        baselines = (read_study(self.path)["baselines"] if (self.path / STUDY).exists() else {}) | self.design.baselines
+        then = read_study(self.path) if (self.path / STUDY).exists() else {"baselines": {}, "contrasts": []}
+        theirs = [pair for pair in then["contrasts"] if not set(pair) <= self.design.arms.keys()]
+        baselines, contrasts = then["baselines"] | self.design.baselines, self.design.contrasts + theirs
         study = {"format": FORMAT, "about": self.design.about, "measure": self.design.measure, "data": self._data}
         self.write_json(
             STUDY,
-            study := study | {"baselines": baselines, "contrasts": self.design.contrasts, "faults": self._identical()},
+            study := study | {"baselines": baselines, "contrasts": contrasts, "faults": self._identical()},
         )
         return study
 

@@ -1,6 +1,7 @@
 """What kind of values a scan holds, and their scaling for the network."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,11 @@ def modality(values: np.ndarray) -> str:
     return MR
 
 
+def is_among(found: str, known: Collection[str]) -> bool:
+    """MR passes for rescaled CT, as the histogram cannot tell them apart surely enough."""
+    return found in known or (found == MR and RESCALED_CT in known)
+
+
 @dataclass(frozen=True)
 class Channel:
     """One input channel: the modalities it was trained on, and how it is scaled."""
@@ -49,7 +55,7 @@ class Channel:
 
     def mismatch(self, values: np.ndarray) -> str | None:
         found = modality(values)
-        if not self.modalities or found in self.modalities or (found == MR and RESCALED_CT in self.modalities):
+        if not self.modalities or is_among(found, self.modalities):
             return None
         if self.modalities == [CT]:
             return (

@@ -53,7 +53,10 @@ class Volume:
     def unit(self) -> str:
         return "voxel" if self.header["descrip"] == NO_SPACING else "mm"
 
-    def frames(self) -> list[Self]:
+    def frames(self, channels: int = 1) -> list[Self]:
+        """The fourth axis is time where one channel is wanted, and channels otherwise."""
+        if channels > 1:
+            return [self]
         return [replace(self, voxels=self.voxels[..., t : t + 1]) for t in range(self.voxels.shape[3])]
 
     def describe_grid(self) -> str:

@@ -1,0 +1,28 @@
+"""Which of the scans without labels may join training."""
+
+from warpseg.datasets.signatures import are_copies
+from warpseg.datasets.survey import Frame
+from warpseg.volumes.find import name_key
+from warpseg.volumes.intensity import is_among
+
+
+def sort_out(frames: list[Frame], train: list[Frame], scored: list[Frame]) -> tuple[list[Frame], dict[str, str]]:
+    """Those that join, and for each other case the reason. `scored` are the frames that validate or test the model."""
+    held = {name_key(frame.case.patient): frame.case.name for frame in scored}
+    known = [set(channel) for channel in zip(*(frame.modalities for frame in train), strict=True)]
+
+    def objection(frame: Frame) -> str | None:
+        for others, which in ((scored, "held out"), (train, "labelled")):
+            for other in others:
+                if are_copies(frame.fingerprint, other.fingerprint):
+                    return f"is the same scan as {other.case.name}, which is {which}"
+        if name := held.get(name_key(frame.case.patient)):
+            return f"is of the same patient as {name}, which is held out"
+        if frame.case.side in ("val", "test"):
+            return f"is listed in the split '{frame.case.side}'"
+        if not all(map(is_among, frame.modalities, known)):
+            return f"looks like {' + '.join(frame.modalities)}, unlike the labelled scans"
+        return None
+
+    left_out = {frame.case: reason for frame in frames if (reason := objection(frame))}
+    return [f for f in frames if f.case not in left_out], {case.name: reason for case, reason in left_out.items()}
