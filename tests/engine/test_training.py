@@ -23,7 +23,12 @@ def test_it_learns_and_keeps_the_best_validated_step(run):
     assert sorted(record["train_cases"] + record["val_cases"]) == ["a", "b", "c", "d"]
 
 
-def test_an_earlier_step_is_kept_if_it_validated_better(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("settings", "work", "kept"),
+    [([], 1_500_000, 2), (["--validation#keep_last", "true"], 1_500_000, 3), ([], 1, 3)],
+    ids=["whole set", "keep_last", "a few slices"],
+)
+def test_an_earlier_step_is_kept_if_it_validated_better(data, tmp_path, monkeypatch, settings, work, kept):
     scores, seen = iter([0.2, 0.9, 0.3]), []
 
     def validate(self, network, share):
@@ -31,9 +36,10 @@ def test_an_earlier_step_is_kept_if_it_validated_better(data, tmp_path, monkeypa
         return {"val_dice": next(scores)}
 
     monkeypatch.setattr("warpseg.inference.validator.SliceDice.__call__", validate)
-    run = train(data, tmp_path)
-    assert torch.equal(weights(run), seen[1])
-    assert (model(run)["training"]["kept_step"], model(run)["training"]["steps"]) == (2, 3)
+    monkeypatch.setattr("warpseg.engine.validation._LEAST_WORK", work)
+    run = train(data, tmp_path, *settings)
+    assert torch.equal(weights(run), seen[kept - 1])
+    assert (model(run)["training"]["kept_step"], model(run)["training"]["steps"]) == (kept, 3)
 
 
 def test_five_arms_end_in_five_sets_of_weights(data, tmp_path):

@@ -15,10 +15,12 @@ from warpseg.engine.trainer import Trainer
 _FORWARD = 1 / 3  # of a training step on as many pixels
 _SHARE = 0.05  # of the training's work
 _LEAST_WORK = 1_500_000
+_ENOUGH = 100  # images, for a part of the set to choose weights: on ten slices, half-trained ones can win by chance
 
 
 class Validator(Protocol):
     name: str
+    size: int  # images in the validation set
     work: int  # pixels in this rank's part of the validation set
 
     def __call__(self, network: nn.Module, share: float) -> dict[str, float]:
@@ -32,7 +34,8 @@ def _held(rounds: int, done: int, steps: int) -> int:
 
 
 class Validation:
-    """Saves the weights that score best on the validation set, or the last ones if there is none.
+    """Saves the weights that score best on the validation set, or the last ones: if the rounds see too little, or
+    under `keep_last`.
 
     It costs about a twentieth of the run: 3 to 20 rounds, on part of the set if the whole is too much.
     That follows from the steps and never from the clock, so a run can be repeated.
@@ -44,8 +47,10 @@ class Validation:
         schedule: Schedule,
         step_work: float,
         save: Callable[[Mapping[str, Tensor], dict[str, Any]], None],
+        keep_last: bool = False,
     ) -> None:
         self.validator, self.schedule, self.step_work, self.save = validator, schedule, step_work, save
+        self.keep_last = keep_last
         self._record: dict[str, Any] = {}
         self._best: Mapping[str, Tensor] = {}
         self._ended = False
@@ -83,7 +88,8 @@ class Validation:
             with eval_mode(engine.network):
                 scores = self.validator(engine.network, share)
             engine.state.output |= scores
-        is_best = scores.get(name, math.inf) >= self._record.get(name, -math.inf)
+        chooses = not self.keep_last and (share == 1 or share * self.validator.size >= _ENOUGH)
+        is_best = not chooses or scores[name] >= self._record.get(name, -math.inf)
         if is_best:
             self._record = {"kept_step": done} | scores
             # Kept to the end: after a kill, the folder may hold the weights of a round that is not repeated exactly.

@@ -33,7 +33,7 @@ class Accuracy:
     name = "val_accuracy"
 
     def __init__(self, images: Images, inferer: ImageInferer) -> None:
-        self.images, self.inferer = images, inferer
+        self.images, self.inferer, self.size = images, inferer, len(images)
         self.work = math.ceil(len(images) / ranks()) * math.prod(images.pixels.shape[2:])
 
     def __call__(self, network: nn.Module, share: float) -> dict[str, float]:

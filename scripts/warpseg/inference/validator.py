@@ -19,6 +19,7 @@ class SliceDice:
 
     def __init__(self, store: SliceStore, inferer: SliceInferer, labels: Sequence[int]) -> None:
         self.store, self.inferer, self.labels, self.classes = store, inferer, list(labels), len(labels)
+        self.size = len(store)
         self.work = math.ceil(sum(map(inferer.work, store.shapes)) / ranks())
 
     def __call__(self, network: nn.Module, share: float) -> dict[str, float]:
