@@ -135,12 +135,15 @@ def test_nothing_that_is_held_out_joins(tmp_path, capsys):
     make_data(tmp_path / "test", "t", first_seed=3)
     (tmp_path / "dataset.json").write_text(json.dumps(description))
     folder = tmp_path / "Unlabeled/images"
-    add_unlabelled(folder, {"a": 4, "p_es": 5, "annas_other": 6, "listed": 7, "of_test": 3, "of_train": 1})
+    add_unlabelled(
+        folder, {"new": 4, "t": 9, "a": 10, "p_es": 5, "annas_other": 6, "listed": 7, "of_test": 3, "of_train": 1}
+    )
     add_unlabelled(folder, {"mr": 8}, lambda voxels: np.abs(voxels - voxels.min()) ** 0.5)
     voxels, _, affine = abdomen(2)
     nib.save(nib.as_closest_canonical(nib.Nifti1Image(voxels * 1.1, affine)).slicer[:, ::-1], folder / "of_val.nii")
     run = train(tmp_path, tmp_path / "run", steps=1)
-    assert model(run)["training"]["unlabelled_cases"] == ["a"]
+    assert model(run)["training"]["unlabelled_cases"] == ["new"]
+    warpseg("check", tmp_path)
     notes = capsys.readouterr().err
     for case, reason in {
         "of_val": "is the same scan as p_ed, which is held out",
@@ -148,10 +151,12 @@ def test_nothing_that_is_held_out_joins(tmp_path, capsys):
         "of_train": "is the same scan as b, which is labelled",
         "p_es": "is of the same patient as p_ed",
         "annas_other": "is of the same patient as t",
+        "t": "is of the same patient as t",
+        "a": "is named like a labelled case",
         "listed": "is listed in the split 'test'",
         "mr": "looks like MR",
     }.items():
-        assert f"the unlabelled {case} is left out. It {reason}" in notes
+        assert notes.count(f"the unlabelled {case} is left out. It {reason}") == 2
 
 
 def test_each_fold_leaves_out_its_own_patients(tmp_path):
@@ -172,7 +177,8 @@ def test_the_rest_lose_their_labels(data, tmp_path):
 
 def test_a_scan_that_was_learnt_unlabelled_never_validates(few, tmp_path):
     first = train(few, tmp_path / "first", steps=2)
-    make_data(few, ["now_u", "now_v"], first_seed=4)
+    make_data(few, ["now_u"], first_seed=4)
+    make_data(few, ["v"], first_seed=6)  # the same name, as after cropping
     earlier = components.EarlierRun(first).seen
     for seed in range(6):
         split = components.split_cases(components.survey(few), 0.6, seed, earlier)
@@ -199,10 +205,15 @@ def test_channels_and_frames_follow_the_labelled_cases(tmp_path):
 def test_unlabelled_scans_are_checked(few, tmp_path, refused):
     add_unlabelled(few / "unlabelled", {"blank": 0}, np.zeros_like)
     (few / "unlabelled/cut.nii.gz").write_bytes((few / "unlabelled/u.nii.gz").read_bytes()[:2000])
+    save(few / "unlabelled/u_seg.nii.gz", *abdomen(4)[1:])
+    add_unlabelled(few / "unlabelled/site", {"w": 6})
     for words in (["check", few], ["train", few, "-o", tmp_path / "run"]):
-        refused(*words, saying=["blank.nii.gz: is blank", "cut.nii.gz"])
-    for file in (few / "unlabelled").iterdir():
-        file.unlink()
+        refused(
+            *words, saying=["blank.nii.gz: is blank", "cut.nii.gz", "u_seg.nii.gz: has so few", "site: holds scans"]
+        )
+    assert not components.survey(few, with_unlabelled=False).faults
+    for file in list((few / "unlabelled").rglob("*.gz")):
+        file.rename(file.with_suffix(".txt"))
     assert joining(few)[0] == []
 
 

@@ -10,7 +10,7 @@ from warpseg.datasets.description import SIDES, Description, names_in, read_desc
 from warpseg.datasets.pictures import ENDINGS
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
-from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name, visible
+from warpseg.volumes.find import find_scans, group_channels, name_key, scan_name, scans_in, visible
 from warpseg.volumes.read import read_labels, read_scan
 from warpseg.volumes.volume import Volume
 
@@ -107,11 +107,23 @@ def _pair(image_folder: Path, label_folder: Path, side: str | None, faults: list
     ]
 
 
+def _scans_of(folder: Path, faults: list[str]) -> list[Path]:
+    """Those in the folder, or else in its images/."""
+    scans, images = scans_in(folder), _entries(folder).get("images")
+    if not scans and images and images.is_dir():
+        return _scans_of(images, faults)
+    for inner in visible(folder):
+        if inner.is_dir() and inner not in scans and scans_in(inner):
+            faults.append(f"{inner}: holds scans that would be passed over. Move them into {folder}, or away.")
+    return scans
+
+
 def _unlabelled(folders: Iterable[Path], numbered: bool, faults: list[str]) -> Iterator[Case]:
     """With `numbered`, a case's files end in their channel, as the labelled ones do."""
     found = [path for folder in folders for name, path in _entries(folder).items() if name in (UNLABELLED, "unlabeled")]
-    inner = [_entries(folder).get("images", folder) for folder in found if folder.is_dir()]
-    paths = by_name((path for folder in inner if visible(folder) for path in find_scans(folder)), faults).values()
+    paths = by_name(
+        (path for folder in found if folder.is_dir() for path in _scans_of(folder, faults)), faults
+    ).values()
     for name, files in group_channels(paths) if numbered else ((scan_name(path), (path,)) for path in paths):
         yield Case(name, files, None, named_patient(name) or f"{UNLABELLED}/{name}", UNLABELLED)
 
@@ -161,14 +173,15 @@ def _sides(folder: Path) -> dict[Path, str]:
     return {inner[name]: side for name, side in SIDES.items() if name in inner and _layout(inner[name])}
 
 
-def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], Description]:
+def find_cases(folder: Path, fold: int, with_unlabelled: bool, faults: list[str]) -> tuple[list[Case], Description]:
     """Faults that leave the other cases usable are added to `faults`, so that all can be shown at once."""
     sides: dict[Path, str | None] = {folder: None}
     if not _layout(folder) and "train" in _sides(folder).values():
         sides = {**_sides(folder)}
     cases = [case for path, side in sides.items() for case in _pair(*images_and_labels(path), side, faults)]
     numbered = any(case.name != scan_name(case.images[0]) for case in cases)
-    cases += _unlabelled(sorted({folder, *(path for path in sides if sides[path] == "train")}), numbered, faults)
+    holders = sorted({folder, *(path for path in sides if sides[path] == "train")})
+    unlabelled = list(_unlabelled(holders, numbered, faults if with_unlabelled else []))
     root = folder.absolute().parent if folder.absolute().name.lower() in SIDES else folder
     try:
         description = read_description(*dict.fromkeys([root, *sides]))
@@ -179,4 +192,5 @@ def find_cases(folder: Path, fold: int, faults: list[str]) -> tuple[list[Case], 
     siblings = _sides(root) if root != folder and (description.patients or description.splits) else {}
     elsewhere = [case for path in siblings for case in _pair(*images_and_labels(path), None, [])]
     elsewhere += _unlabelled([root] if siblings else [], numbered, [])
+    (cases if with_unlabelled else elsewhere).extend(unlabelled)
     return _assign(cases, elsewhere, folder, description, fold, faults), description

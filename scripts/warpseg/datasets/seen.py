@@ -22,9 +22,7 @@ class Seen:
     scans: frozenset[int] = frozenset()
 
     def adding(self, frames: list[Frame]) -> "Seen":
-        """Unlabelled scans count by their fingerprints alone: their names may be those of other, labelled ones."""
-        names = self.names.union(*(_names(frame) for frame in frames if frame.case.label))
-        return Seen(names, self.scans.union(frame.fingerprint for frame in frames))
+        return Seen(self.names.union(*map(_names, frames)), self.scans.union(frame.fingerprint for frame in frames))
 
     def among(self, frames: list[Frame]) -> list[bool]:
         # "val/1" may be the earlier "train/1", unless that one is still there: folders may each count from 1.

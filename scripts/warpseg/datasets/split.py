@@ -107,6 +107,6 @@ def split_cases(
     rest, train = _part(train, _few(train, seed, max_patients)) if max_patients else ([], train)
     if not any(frame.organs for frame in train):
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
-    stripped = [replace(frame, case=replace(frame.case, label=None, side=None)) for frame in rest if rest_unlabelled]
+    stripped = [replace(frame, case=replace(frame.case, label=None)) for frame in rest if rest_unlabelled]
     scored = val + held_out + [frame for frame in survey.frames if frame.case.side == "test"]
     return Split(train, val, held_out, *sort_out(survey.unlabelled + stripped, train, scored), earlier)

@@ -18,6 +18,8 @@ from warpseg.volumes.pieces import masks, strays
 from warpseg.volumes.planes import Slicing
 from warpseg.volumes.volume import Volume
 
+_FEW_VALUES = 32
+
 
 @dataclass(frozen=True)
 class Organ:
@@ -80,6 +82,8 @@ def _measure(case: Case, scan: Volume, labels: Volume | None, description: Descr
         raise InputError(f"{scan.path}: is the same as its label map. Put the scan itself there.")
     if values.min() == values.max():
         raise InputError(f"{scan.path}: is blank: every voxel is {values.min():g}. Export it again, or remove it.")
+    if not labels and len(np.unique(values)) <= _FEW_VALUES:
+        raise InputError(f"{scan.path}: has so few values that it looks like a label map. Move it away.")
     if description.channels and len(description.channels) != len(values):
         raise InputError(
             f"{scan.path}: has {len(values)} channels, but {description.source} lists {len(description.channels)}. "
@@ -147,10 +151,10 @@ def _read(cases: list[Case], description: Description, channels: int, faults: li
 
 def survey(folder: Path, fold: int = 0, with_unlabelled: bool = True) -> Survey:
     faults: list[str] = []
-    cases, description = find_cases(folder, fold, faults)
+    cases, description = find_cases(folder, fold, with_unlabelled, faults)
     frames = _link_copies(_read([case for case in cases if case.label], description, 1, faults))
     channels = max((len(frame.modalities) for frame in frames), default=1)
-    unlabelled = _read([case for case in cases if with_unlabelled and not case.label], description, channels, faults)
+    unlabelled = _read([case for case in cases if not case.label], description, channels, faults)
     every = frames + unlabelled
     faults += _odd_ones(every, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
     faults += _odd_ones(every, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")

@@ -9,6 +9,7 @@ from warpseg.volumes.intensity import is_among
 def sort_out(frames: list[Frame], train: list[Frame], scored: list[Frame]) -> tuple[list[Frame], dict[str, str]]:
     """Those that join, and for each other case the reason. `scored` are the frames that validate or test the model."""
     held = {name_key(frame.case.patient): frame.case.name for frame in scored}
+    names = {name_key(frame.case.name) for frame in scored + train}
     known = [set(channel) for channel in zip(*(frame.modalities for frame in train), strict=True)]
 
     def objection(frame: Frame) -> str | None:
@@ -18,6 +19,10 @@ def sort_out(frames: list[Frame], train: list[Frame], scored: list[Frame]) -> tu
                     return f"is the same scan as {other.case.name}, which is {which}"
         if name := held.get(name_key(frame.case.patient)):
             return f"is of the same patient as {name}, which is held out"
+        if frame.signature.size:  # a training case without its labels, which the split has placed
+            return None
+        if name_key(frame.case.name) in names:
+            return "is named like a labelled case. Rename it if it is another patient's"
         if frame.case.side in ("val", "test"):
             return f"is listed in the split '{frame.case.side}'"
         if not all(map(is_among, frame.modalities, known)):

@@ -69,6 +69,7 @@ def _save_ensemble(folder: RunFolder, runs: list[Path], survey: Survey, splits: 
     models = [read_model(run) for run in runs]
     record = {
         "train_cases": list(names.values()),
+        "unlabelled_cases": sorted({case for model in models for case in model.training["unlabelled_cases"]}),
         "init": models[0].training.get("init"),
         "out_of_fold_dice": mean_dice(rows),
     }

@@ -10,6 +10,7 @@ from warpseg import console
 from warpseg.datasets.plan import Plan
 from warpseg.datasets.split import Split
 from warpseg.datasets.survey import Frame, Survey
+from warpseg.datasets.unlabelled import sort_out
 from warpseg.volumes.volume import UNORIENTED
 
 
@@ -45,6 +46,11 @@ def _print_notes(survey: Survey) -> None:
         console.progress.print(f"Note: {note}")
 
 
+def _print_left_out(reasons: dict[str, str]) -> None:
+    for case, reason in reasons.items():
+        console.progress.print(f"Note: the unlabelled {case} is left out. It {reason}.")
+
+
 def print_survey(survey: Survey) -> None:
     frames = survey.frames
     console.print_table(
@@ -66,6 +72,9 @@ def print_survey(survey: Survey) -> None:
         )
     console.print_table(["label", "name", "scans", "voxels"], lines)
     _print_notes(survey)
+    if not survey.faults:
+        train, scored = ([f for f in frames if f.case.side in sides] for sides in ((None, "train"), ("val", "test")))
+        _print_left_out(sort_out(survey.unlabelled, train, scored)[1])
 
 
 def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
@@ -77,8 +86,7 @@ def print_plan(survey: Survey, split: Split, plan: Plan) -> None:
         console.progress.print(f"Note: the earlier run trained on {_count(seen)} here, so none of them is held out.")
     if spent := [frame.case.name for frame in seen if frame.case.side == "test"]:
         console.progress.print(f"Note: these are among them, and can no longer test the model: {', '.join(spent)}.")
-    for case, reason in split.left_out.items():
-        console.progress.print(f"Note: the unlabelled {case} is left out. It {reason}.")
+    _print_left_out(split.left_out)
     held_out = f"; holding out {_count(split.held_out)}" if split.held_out else ""
     console.progress.print(
         f"Training on {_with_unlabelled(split.train, split.unlabelled)}; {validation}{held_out}.\n"
