@@ -1,4 +1,4 @@
-"""How long a user waits before any training: whole commands, on 3 and on 300 ACDC scans."""
+"""How long a user waits before any training: whole commands, on few and on many ACDC scans."""
 
 import itertools
 import shutil
@@ -26,3 +26,23 @@ def measure(bench: Bench) -> Iterator[Row]:
             "train one step, monai.bundle": bundle(SEGMENTATION / "train.json", data, source / "second", *step),
         }.items():
             yield {"work": f"{work}, {count} scans", "seconds": timed.seconds, "gigabytes": timed.gigabytes}
+
+
+def unlabelled(bench: Bench) -> Iterator[Row]:
+    """Ten steps on 3 labelled patients, with 60 and with 600 unlabelled scans."""
+    warpseg("prepare", "acdc", bench.data / "acdc", "-o", acdc := bench.scratch / "acdc")
+    scans = sorted((acdc / "train/images").glob("*.nii.gz"))
+    for count in (60, 600):
+        data = bench.scratch / f"with{count}"
+        for folder in ("images", "labels", "unlabelled"):
+            (data / folder).mkdir(parents=True)
+        for scan, folder in itertools.product(scans[:6], ("images", "labels")):
+            shutil.copy(acdc / "train" / folder / scan.name, data / folder)
+        for number, scan in zip(range(count), itertools.cycle(scans[6:]), strict=False):
+            shutil.copy(scan, data / f"unlabelled/{number}.nii.gz")
+        steps = ["--max_steps", 10, "--device", bench.device]
+        for work, timed in {
+            "warpseg": warpseg("train", data, "-o", data / "first", *steps),
+            "monai.bundle": bundle(SEGMENTATION / "train.json", data, data / "second", *steps),
+        }.items():
+            yield {"work": f"{work}, {count} unlabelled", "seconds": timed.seconds, "gigabytes": timed.gigabytes}

@@ -24,6 +24,7 @@ from warpseg.tables import to_csv
 
 BENCHMARKS = {
     "commands": commands.measure,
+    "unlabelled": commands.unlabelled,
     "scoring": scoring.measure,
     "segmenting": segmenting.measure,
     "steps": steps.measure,
