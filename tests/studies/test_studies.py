@@ -249,10 +249,10 @@ def test_collages_choose_members_on_validation_sets(sources, few_collages, tmp_p
     assert (tmp_path / "report.html").read_text("utf-8").count("data:image/png") == 2
 
 
-@pytest.mark.parametrize("name", ["stability", "collages", "ablation"])
+@pytest.mark.parametrize("name", sorted(file.parent.name for file in CLONE.glob("docs/results/*/results.csv")))
 def test_the_docs_show_the_committed_results(name):
-    page = (CLONE / f"docs/{name}.md").read_text(encoding="utf-8")
-    study = read_design(name)
+    page = "".join(file.read_text(encoding="utf-8") for file in CLONE.glob("docs/*.md"))
+    study = read_design(name.removesuffix("_chaos"))
     for own in tables(summary_of(CLONE / "docs/results" / name, study.baselines, study.contrasts)):
         for row in own:
             assert f"| {' | '.join(row)} |" in page
