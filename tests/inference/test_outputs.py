@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 
 from support import abdomen, load, make_data, save, table, train, warpseg
-from warpseg.inference.trust import trust
+from warpseg.inference.trust import least_trusted, trust
 from warpseg.inference.views import mean_over_views
 
 
@@ -40,16 +40,20 @@ def test_the_table_follows_the_folders_masks(data, run, tmp_path, refused):
     assert {row["case"] for row in table(out / "volumes.csv")} == {"a"}
 
 
-def test_the_least_trusted_scan_is_listed_first(data, run, tmp_path, capsys):
-    voxels, _, affine = abdomen(5)
-    voxels[24:] = voxels.min()
-    warpseg("segment", run, data / "images", save(tmp_path / "halved.nii", voxels, affine), "-o", tmp_path / "out")
-    ranked, organs = table(tmp_path / "out/label_next.csv"), table(tmp_path / "out/volumes.csv")
-    assert (len(ranked), ranked[0]["case"]) == (5, "halved")
-    own = {row["name"]: float(row["trust"]) for row in organs if row["case"] == "halved"}
-    assert float(ranked[0]["trust"]) == pytest.approx(np.mean(list(own.values())), abs=1e-4)
-    assert own[ranked[0]["weakest"]] == min(own.values())
-    assert capsys.readouterr().out.partition("weakest")[2].split()[0] == "halved"
+def test_cases_are_ranked_by_the_mean_trust_of_their_organs():
+    trusts = {"a": (0.9, 0.8), "b": (0.0, 1.0), "c": (0.7, 0.6)}
+    rows = [{"case": case, "name": "xy"[i], "trust": own[i]} for case, own in trusts.items() for i in range(2)]
+    assert [tuple(row.values()) for row in least_trusted(rows)] == [("b", 0.5, "x"), ("c", 0.65, "y"), ("a", 0.85, "y")]
+
+
+def test_the_least_trusted_of_the_whole_folder_are_listed(data, run, tmp_path, capsys):
+    for names in ("ab", "cd"):
+        capsys.readouterr()
+        warpseg("segment", run, *(data / f"images/{name}.nii.gz" for name in names), "-o", tmp_path)
+    organs = table(tmp_path / "volumes.csv")
+    order = sorted("abcd", key=lambda case: sum(float(row["trust"]) for row in organs if row["case"] == case))
+    assert [row["case"] for row in table(tmp_path / "label_next.csv")] == order
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[-4:]] == order
 
 
 def test_an_edited_table_is_kept(data, run, tmp_path, refused):
