@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from support import CLONE, TINY, load, model, table, train, warpseg, weights
+from support import CLONE, TINY, abdomen, load, make_data, model, save, table, train, warpseg, weights
 
 CONFIGS = CLONE / "bundle/segmentation/configs"
 
@@ -55,8 +55,10 @@ def test_two_ranks_step_as_one_does_on_their_joined_batch(data, tmp_path):
     assert load(tmp_path / "a.nii.gz").shape == (48, 40, 10)
 
 
-def test_ranks_stop_together_continue_and_end_equal(data, tmp_path):
-    """A network with batch norm, guided, against the clock and in folds. Only the second rank is signalled."""
+def test_ranks_stop_together_continue_and_end_equal(tmp_path):
+    """With batch norm, guidance, unlabelled scans, the clock and folds. Only the second rank is signalled."""
+    data = make_data(tmp_path / "data")
+    save(data / "unlabelled/u.nii.gz", *abdomen(4)[::2])
     unet = {"_target_": "UNet", "spatial_dims": 2, "in_channels": 1, "out_channels": 5, "norm": "batch"}
     overlay = {
         "aug_mode": "hard",
@@ -83,6 +85,7 @@ def test_ranks_stop_together_continue_and_end_equal(data, tmp_path):
     assert not torch.equal(first["random"], second["random"])
     assert (first["writes"] > 0, second["writes"]) == (True, 0)
     assert model(tmp_path / "run")["network"]["members"] == 2
+    assert table(tmp_path / "run/fold_0/history.csv")[-1]["sure_share"]
 
 
 def test_the_overlay_needs_torchrun(data, tmp_path, refused):
