@@ -44,9 +44,12 @@ class SliceStore:
             prepared = PreparedScan(scan, plan.preparation)
             for slab in prepared.slabs():
                 images = prepared.images(slab)
-                blank = np.full(images[:, :1].shape, IGNORE, np.int16)
-                pairs = zip(images, class_of[prepared.labels(labels.voxels, slab)] if labels else blank, strict=True)
-                yield from (Slice(*pair, prepared.spacing) for pair in pairs if not labels or (pair[1] != IGNORE).any())
+                if labels is None:
+                    blank = np.full((1, *prepared.shape), IGNORE, np.int16)
+                    yield from (Slice(image, blank, prepared.spacing) for image in images)
+                else:
+                    pairs = zip(images, class_of[prepared.labels(labels.voxels, slab)], strict=True)
+                    yield from (Slice(*pair, prepared.spacing) for pair in pairs if (pair[1] != IGNORE).any())
 
         def prepare(case: Case) -> list[list[Slice]]:
             return [list(cut(*frame)) for frame in case.frames(len(plan.preparation.channels))]

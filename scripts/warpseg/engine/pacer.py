@@ -10,7 +10,7 @@ from ignite.engine import Events
 
 from warpseg import console
 from warpseg.augment.teacher import EMATeacher
-from warpseg.engine.trainer import Trainer
+from warpseg.engine.trainer import Trainer, stateful
 from warpseg.engine.validation import Validation
 from warpseg.errors import InputError
 from warpseg.networks.ranks import from_first
@@ -74,9 +74,7 @@ class Pacer:
     def _rehearse(self, engine: Trainer) -> None:
         if self.schedule.done:  # resumed
             return
-        parts: list[Any] = [
-            part for part in (engine.network, engine.optimizer, *engine.objectives) if hasattr(part, "state_dict")
-        ]
+        parts = stateful(engine.network, engine.optimizer, *engine.objectives)
         states = [copy.deepcopy(part.state_dict()) for part in parts]
         for group in engine.optimizer.param_groups:
             group["lr"] = 0.0

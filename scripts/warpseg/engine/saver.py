@@ -21,8 +21,8 @@ from warpseg.runs.model import Model
 
 def describe_segmenter(network: str, arguments: dict[str, Any], plan: Plan, split: Split) -> Model:
     sides = {"train_cases": split.train, "val_cases": split.val, "held_out_cases": split.held_out}
+    sides["unlabelled_cases"] = split.unlabelled
     record: dict[str, Any] = {key: list({f.case.name: None for f in frames}) for key, frames in sides.items()}
-    record["unlabelled_cases"] = list({frame.case.name: None for frame in split.unlabelled})
     record["seen"] = split.earlier.adding(split.train + split.unlabelled).to_json()
     return Model(plan.labels, plan.single_piece, plan.preparation, network, arguments, training=record)
 

@@ -22,6 +22,11 @@ Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
 STOPPED = Events.COMPLETED | Events.TERMINATE | Events.EXCEPTION_RAISED  # however a run ends
 
 
+def stateful(*parts: Any) -> list[Any]:
+    """Those that have a state, each once."""
+    return [part for part in {id(part): part for part in parts}.values() if hasattr(part, "state_dict")]
+
+
 class _Terms(nn.Module):
     """All objectives as one forward pass, since DistributedDataParallel allows only one for each backward pass."""
 
@@ -73,8 +78,7 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(Events.EXCEPTION_RAISED, self._raise)  # last, so that every handler can tidy up
 
     def _stateful(self) -> list[Any]:
-        parts = [self.network, self.optimizer, *self.handlers, *self.augmenters, *self.objectives]
-        return [part for part in {id(part): part for part in parts}.values() if hasattr(part, "state_dict")]
+        return stateful(self.network, self.optimizer, *self.handlers, *self.augmenters, *self.objectives)
 
     def snapshot(self) -> list[Any]:
         """All that later steps depend on. It shares its tensors with the parts."""
