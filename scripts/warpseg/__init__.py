@@ -18,14 +18,19 @@ if not Path(__path__[0], "bundle").is_dir():
 
 _MODULES = {
     "api": ["score", "segment", "train"],
+    "augment.adversarial": ["Adversarial", "WorstOf"],
     "augment.controls": ["FoldingElastic", "MatchedElastic", "UnalignedElastic"],
     "augment.elastic": ["ConfidenceElastic"],
-    "augment.intensity": ["RandomIntensity"],
-    "augment.spatial": ["RandomAffine", "RandomTurn"],
+    "augment.generative": ["Generative", "load_generator"],
+    "augment.intensity": ["Brighten", "ColourJitter", "RandomIntensity"],
+    "augment.mirror": ["Mirror"],
+    "augment.quality": ["GaussianNoise", "LowResolution", "RandomBlur"],
+    "augment.randomised": ["RandomContrast"],
+    "augment.spatial": ["QuarterTurn", "RandomAffine", "RandomCrop", "RandomShift", "RandomTurn"],
     "augment.teacher": ["EMATeacher", "wants_teacher"],
-    "augment.views": ["Brighten", "GaussianNoise", "Mirror", "QuarterTurn", "RandomShift"],
     "datasets.batches": ["ShuffledImages", "ShuffledSlices"],
     "datasets.cases": ["images_and_labels"],
+    "datasets.outside": ["outside_pictures", "outside_scans"],
     "datasets.patches": ["BalancedPatches", "UnlabelledPatches"],
     "datasets.plan": ["plan_training"],
     "datasets.selection": ["one_half", "open_sets", "plan_images"],
@@ -61,7 +66,9 @@ _MODULES = {
     "networks.weights": ["load_pretrained"],
     "objectives.consistency": ["Consistency"],
     "objectives.diversity": ["Diversity"],
+    "objectives.imputation": ["Imputation", "Pretraining"],
     "objectives.loss": ["DiceCEConfidenceLoss"],
+    "objectives.reconstruction": ["Reconstruction"],
     "objectives.supervised": ["Supervised"],
     "objectives.unlabelled": ["Unlabelled"],
     "report.data": ["print_plan"],
@@ -74,6 +81,7 @@ _MODULES = {
     "studies.blocks": ["measure_blocks"],
     "studies.masks": ["measure_masks", "measure_warps"],
     "studies.measures": ["measure_accuracy", "measure_stability"],
+    "studies.robustness": ["measure_robust_accuracy", "measure_robust_masks"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)

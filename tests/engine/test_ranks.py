@@ -13,10 +13,10 @@ from support import CLONE, TINY, abdomen, load, make_data, model, save, table, t
 CONFIGS = CLONE / "bundle/segmentation/configs"
 
 
-def torchrun(data, run, overlay, *settings):
+def torchrun(data, run, overlay, *settings, overlays=()):
     file = run.with_suffix(".json")
     file.write_text(json.dumps(overlay))
-    files = [str(path) for path in (CONFIGS / "train.json", CONFIGS / "multi_gpu_train.json", file)]
+    files = [str(path) for path in (CONFIGS / "train.json", CONFIGS / "multi_gpu_train.json", *overlays, file)]
     launch = ["torch.distributed.run", "--nproc-per-node", 2, "--start-method", "spawn", "--local-addr", "127.0.0.1"]
     launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     bundle = ["monai.bundle", "run", "--config_file", files, "--dataset_dir", data, "--output_dir", run, *TINY]
@@ -53,6 +53,14 @@ def test_two_ranks_step_as_one_does_on_their_joined_batch(data, tmp_path):
     assert float(ours["penalty_share"]) > 0
     warpseg("segment", tmp_path / "two", data / "images/a.nii.gz", "-o", tmp_path)
     assert load(tmp_path / "a.nii.gz").shape == (48, 40, 10)
+
+
+def test_two_ranks_train_objectives_that_own_parameters(data, tmp_path):
+    names = ("adversarial", "generative", "pretraining", "consistency")
+    files = [str(CLONE / f"configs/methods/{name}.json") for name in names]
+    result = torchrun(data, tmp_path / "two", {"max_steps": 6, "val_fraction": 0}, overlays=files)
+    assert result.returncode == 0, result.stderr
+    assert [bool(row["loss_imputation"]) for row in table(tmp_path / "two/history.csv")] == [True] * 2 + [False] * 4
 
 
 def test_ranks_stop_together_continue_and_end_equal(tmp_path):

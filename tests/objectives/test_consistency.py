@@ -7,16 +7,30 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warpseg import Brighten, Consistency, Diversity, GaussianNoise, Mirror, MLPSet, QuarterTurn, RandomShift
+from warpseg import (
+    Brighten,
+    Consistency,
+    DiceCEConfidenceLoss,
+    Diversity,
+    GaussianNoise,
+    InputError,
+    Mirror,
+    MLPSet,
+    QuarterTurn,
+    RandomAffine,
+    RandomShift,
+)
+from warpseg.datasets.plan import Plan
 from warpseg.objectives.consistency import disagreement
 from warpseg.objectives.diversity import claims, saliency
+from warpseg.volumes.preparation import Preparation
 
 
 def test_a_hand_worked_case():
     # p = (1/2, 1/2) and q = (3/4, 1/4): KL(p‖q) = ½ ln(4/3), KL(q‖p) = ¾ ln(3/2) − ¼ ln 2; their mean is ⅛ ln 3.
     views = [[], [lambda batch: batch | {"image": batch["image"] + torch.tensor([math.log(3), 0])}]]
     batch = {"image": torch.zeros(1, 1, 1, 2), "label": torch.tensor([0]), "notes": {}}
-    terms = Consistency(views, weight=0.15)(torch.nn.Flatten(), batch)
+    terms = Consistency(F.cross_entropy, 2, views, weight=0.15)(torch.nn.Flatten(), batch)
     assert terms["consistency"].item() == pytest.approx(0.15 * math.log(3) / 8)
     assert terms["supervised"].item() == pytest.approx((math.log(2) + math.log(4 / 3)) / 2)
 
@@ -37,8 +51,38 @@ def test_it_equals_a_loop_over_pairs_in_any_order_and_is_zero_for_equal_views(vi
 
 def test_all_views_take_one_forward_pass():
     sizes, batch = [], {"image": torch.rand(5, 1, 4, 4), "label": torch.zeros(5).long(), "notes": {}}
-    Consistency([[GaussianNoise()]] * 3)(lambda image: sizes.append(len(image)) or image.flatten(1), batch)
+    Consistency(F.cross_entropy, 16, [[GaussianNoise()]] * 3)(
+        lambda image: sizes.append(len(image)) or image.flatten(1), batch
+    )
     assert sizes == [15]
+
+
+def test_segmentation_views_are_compared_pixel_by_pixel_on_the_batchs_grid():
+    """Classes 1 and 2 are a pair. A network that tells them by their side is consistent, and a blind one is not."""
+    scans = Plan({0: "", 1: "a", 2: "b"}, None, [], Preparation([], ["axial"], 1.0, "mm", 1.0, [12, 16]))
+    left = (torch.arange(12) < 6)[:, None]
+
+    def by_side(image):
+        return torch.cat([-image, image + 2 * left, image + 2 * ~left], 1)
+
+    def penalty(network, *view, image=None):
+        torch.manual_seed(0)
+        image = torch.randn(3, 1, 12, 16) if image is None else image
+        batch = {"image": image, "label": torch.zeros_like(image).long(), "notes": {}}
+        return Consistency(DiceCEConfidenceLoss(), 3, [[], list(view)], 1)(network, batch)["consistency"].item()
+
+    def by_value(image):
+        return torch.cat([-image, image, 2 * image], 1)
+
+    assert penalty(by_side, Mirror(0.5, [[1, 2]], scans)) < 1e-9
+    assert penalty(by_side, Mirror(1, [], scans)) > 0.3
+    assert penalty(by_value, Mirror(1, [], scans)) < 1e-9
+    assert penalty(by_value, GaussianNoise(1)) > 0.3
+    ramp = torch.linspace(-1, 1, 16).expand(3, 1, 12, 16)
+    assert penalty(by_value, RandomAffine(degrees=90), image=ramp) < 0.003
+    assert penalty(lambda image: by_value(ramp[:1].expand_as(image)), RandomAffine(degrees=90), image=ramp) > 0.03
+    with pytest.raises(InputError, match="origin"):
+        penalty(by_value, lambda batch: batch | {"label": batch["label"] + 1})
 
 
 def test_the_views_do_what_they_say():

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from monai.networks.layers import gaussian_1d, separable_filtering
 from torch import Tensor
 
-from warpseg.augment.warp import linear_grid, warp
+from warpseg.augment.warp import linear_grid, spacing_of, warp
 from warpseg.datasets.batches import Batch
 from warpseg.errors import InputError, require
 
@@ -25,6 +25,7 @@ class ConfidenceElastic:
     Gaussian `smoothing` of the weight. Nothing is warped during the warm-up.
     """
 
+    moves_labels = True
     max_slope = 0.8  # a displacement whose slope stays below 1 cannot fold
 
     def __init__(
@@ -45,7 +46,7 @@ class ConfidenceElastic:
             return field
         if (confidence := batch.get("confidence")) is None:
             raise InputError(f"augmenters: mode '{self.mode}' needs a teacher. List one before the warp.")
-        kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(field) for step in batch["spacing"].mean(0)]
+        kernels = [gaussian_1d(self.smoothing / step, truncated=3.0).to(field) for step in spacing_of(batch).mean(0)]
         weight = separable_filtering(confidence if self.mode == "easy" else 1 - confidence, kernels, "replicate")
         if self.mode == "spread":
             weight = (weight + 1e-9) / (weight.amax((2, 3), keepdim=True) + 1e-9)  # with no doubt at all, uniform
@@ -53,7 +54,7 @@ class ConfidenceElastic:
 
     def draw(self, batch: Batch) -> Tensor:
         """The displacement (B, 2, H, W) along rows and columns, in pixels."""
-        image, spacing = batch["image"], batch["spacing"]
+        image, spacing = batch["image"], spacing_of(batch)
         knots = (image.new_tensor(image.shape[2:]) * spacing.mean(0) / self.knot_spacing).round().clamp(min=1) + 1
         noise = torch.randn(len(image), 2, *knots.int().tolist(), device=image.device) * self.deviation
         field = F.interpolate(noise, image.shape[2:], mode="bicubic", align_corners=True)
@@ -69,5 +70,5 @@ class ConfidenceElastic:
         identity = linear_grid(torch.eye(2).expand(len(image), 2, 2), image, list(image.shape[2:]))
         offset = field.permute(0, 2, 3, 1) * 2 / image.new_tensor(image.shape[2:])
         batch = warp(batch, identity + offset.flip(-1))
-        displacement = mean_length(field * batch["spacing"][..., None, None]).mean()
+        displacement = mean_length(field * spacing_of(batch)[..., None, None]).mean()
         return batch | {"notes": batch.get("notes", {}) | {"displacement_mm": displacement}}

@@ -28,6 +28,8 @@ class EMATeacher:
     It is silent during the warm-up. Unless `needed`, it adds nothing, and copies no network until told to `follow`.
     """
 
+    moves_labels = False
+
     def __init__(
         self, network: nn.Module, momentum: float = 0.99, needed: bool = True, precision: str = "auto"
     ) -> None:

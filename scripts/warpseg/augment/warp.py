@@ -7,17 +7,22 @@ from torch import Tensor
 from warpseg.datasets.batches import Batch
 
 # The teacher's output is sampled like the label, so a teacher that was right stays right at every pixel.
-_SAMPLING = {"image": "bilinear", "label": "nearest", "teacher_logits": "nearest", "confidence": "nearest"}
+_LIKE_LABELS = ("label", "teacher_logits", "confidence", "origin")
+
+
+def maps_in(batch: Batch) -> list[str]:
+    """The entries that lie on the image's grid. A class label does not."""
+    return [key for key in ("image", *_LIKE_LABELS) if key in batch and batch[key].ndim == 4]
 
 
 def warp(batch: Batch, grid: Tensor, padding: str = "border") -> Batch:
     """`grid` (B, H, W, 2) says where each new pixel comes from, as for `grid_sample`."""
-    moved = {
-        key: F.grid_sample(batch[key].float(), grid, mode, padding, align_corners=False).to(batch[key].dtype)
-        for key, mode in _SAMPLING.items()
-        if key in batch and batch[key].ndim == 4  # a class label stays
-    }
-    return batch | moved
+
+    def moved(key: str) -> Tensor:
+        mode, outside = "bilinear" if key == "image" else "nearest", "zeros" if key == "origin" else padding
+        return F.grid_sample(batch[key].float(), grid, mode, outside, align_corners=False).to(batch[key].dtype)
+
+    return batch | {key: moved(key) for key in maps_in(batch)}
 
 
 def linear_grid(matrix: Tensor, image: Tensor, size: list[int]) -> Tensor:
@@ -31,5 +36,6 @@ def rotations(radians: Tensor) -> Tensor:
     return torch.stack([radians.cos(), -radians.sin(), radians.sin(), radians.cos()], 1).view(-1, 2, 2)
 
 
-def uniform(count: int, bound: float) -> Tensor:
-    return (torch.rand(count) * 2 - 1) * bound
+def spacing_of(batch: Batch) -> Tensor:
+    """Lengths in a picture are in pixels."""
+    return batch.get("spacing", batch["image"].new_ones(len(batch["image"]), 2))

@@ -67,6 +67,12 @@ def _study(args: argparse.Namespace) -> None:
     Study(design, args.data, args.output, args.config, args.overrides).run(arms, seeds)
 
 
+def _coverage(args: argparse.Namespace) -> None:
+    from warpseg.studies.coverage import plot_coverage
+
+    plot_coverage(args.train, args.test, args.output, args.bundle, args.config, args.overrides)
+
+
 def _score(args: argparse.Namespace) -> None:
     from warpseg.report.scores import score_masks
 
@@ -141,6 +147,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         text = f"an overlay: {', '.join(sorted(OVERLAYS))} or a JSON file; may be repeated"
         sub.add_argument("--config", action="append", default=[], metavar="NAME|FILE", help=text)
 
+    def bundle(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("--bundle", choices=BUNDLES, default="segmentation", help="default: segmentation")
+
     sub = command("demo", _demo, "make phantoms, train, segment and score", "It takes the settings of `train`.")
     output(sub, "DIR", "default: warpseg-demo, numbered if that exists", required=False)
     config(sub)
@@ -154,7 +163,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     output(sub, "RUN", "the folder for the model")
     config(sub)
     sub.add_argument("--init", type=Path, metavar="RUN", help="start from this run's network and weights")
-    sub.add_argument("--bundle", choices=BUNDLES, default="segmentation", help="default: segmentation")
+    bundle(sub)
 
     sub = command("segment", _infer, "write a mask for each scan", _SEGMENT_SETTINGS)
     sub.add_argument("run", type=Path, metavar="RUN")
@@ -177,6 +186,15 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     sub.add_argument("--seeds", metavar="[1,2]", help="default: the study's own")
     sub.add_argument("--arms", default="", metavar="A,B", help="arms or groups of them; default: all")
     config(sub)
+
+    sub = command(
+        "coverage", _coverage, "do new scans look like the training set?", "It takes the settings of `train`."
+    )
+    sub.add_argument("train", type=Path, metavar="TRAIN", help="a data set, as for `train`")
+    sub.add_argument("test", type=Path, metavar="TEST", help="a scan or a folder of them; they need no labels")
+    output(sub, "DIR", "the folder for coverage.png and coverage.csv")
+    config(sub)
+    bundle(sub)
 
     sub = command("score", _score, "compare masks with their truth: two files or two folders")
     sub.add_argument("predicted", type=Path, metavar="PREDICTED")
@@ -218,7 +236,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 def main(words: Sequence[str] | None = None) -> None:
     words, overrides = list(sys.argv[1:] if words is None else words), dict[str, Any]()
     parser, commands = _parser()
-    if words and words[0] in ("demo", "train", "segment", "classify", "study"):
+    if words and words[0] in ("demo", "train", "segment", "classify", "study", "coverage"):
         words, overrides = take_overrides(words, commands[words[0]]._option_string_actions)
     args = parser.parse_args(words, argparse.Namespace(overrides=overrides))
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -35,6 +35,10 @@ def collate(slices: Iterable[Slice]) -> Batch:
     return {"image": image, "label": label.long(), "spacing": spacing.float()}
 
 
+def pictures_batch(images: Images) -> Batch:
+    return {"image": torch.from_numpy(scaled(images.read())), "label": torch.from_numpy(images.labels)}
+
+
 class ShuffledImages:
     """Each image once per epoch, with its class as "label" (B)."""
 
@@ -43,10 +47,14 @@ class ShuffledImages:
         self.steps_per_epoch = len(images) / (batch_size * ranks())
         self.work = batch_size * math.prod(images.pixels.shape[2:])
 
+    @property
+    def checksums(self) -> dict[str, int]:
+        return {"the set": self.images.checksum}
+
     def __call__(self, step: int) -> Batch:
         count = len(self.images)
         chosen = self.images[np.array([_shuffled(at, count, self.seed) for at in positions(step, self.batch_size)])]
-        return {"image": torch.from_numpy(scaled(chosen.read())), "label": torch.from_numpy(chosen.labels)}
+        return pictures_batch(chosen)
 
 
 class ShuffledSlices:

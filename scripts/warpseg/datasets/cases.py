@@ -118,14 +118,19 @@ def _scans_of(folder: Path, faults: list[str]) -> list[Path]:
     return scans
 
 
-def _unlabelled(folders: Iterable[Path], numbered: bool, faults: list[str]) -> Iterator[Case]:
-    """With `numbered`, a case's files end in their channel, as the labelled ones do."""
-    found = [path for folder in folders for name, path in _entries(folder).items() if name in (UNLABELLED, "unlabeled")]
+def without_labels(sources: Iterable[Path], labelled: list[Case], faults: list[str]) -> Iterator[Case]:
+    """The cases in these folders or files. Their names end in a channel if those of the `labelled` ones do."""
+    numbered = any(case.name != scan_name(case.images[0]) for case in labelled)
     paths = by_name(
-        (path for folder in found if folder.is_dir() for path in _scans_of(folder, faults)), faults
+        (p for one in sources for p in (_scans_of(one, faults) if one.is_dir() else [one])), faults
     ).values()
     for name, files in group_channels(paths) if numbered else ((scan_name(path), (path,)) for path in paths):
         yield Case(name, files, None, named_patient(name) or f"{UNLABELLED}/{name}", UNLABELLED)
+
+
+def _unlabelled(folders: Iterable[Path], labelled: list[Case], faults: list[str]) -> Iterator[Case]:
+    found = [path for folder in folders for name, path in _entries(folder).items() if name in (UNLABELLED, "unlabeled")]
+    return without_labels(filter(Path.is_dir, found), labelled, faults)
 
 
 def _nnunet_splits(folder: Path, fold: int) -> tuple[str, dict[str, list[str]]]:
@@ -179,9 +184,8 @@ def find_cases(folder: Path, fold: int, with_unlabelled: bool, faults: list[str]
     if not _layout(folder) and "train" in _sides(folder).values():
         sides = {**_sides(folder)}
     cases = [case for path, side in sides.items() for case in _pair(*images_and_labels(path), side, faults)]
-    numbered = any(case.name != scan_name(case.images[0]) for case in cases)
     holders = sorted({folder, *(path for path in sides if sides[path] == "train")})
-    unlabelled = list(_unlabelled(holders, numbered, faults if with_unlabelled else []))
+    unlabelled = list(_unlabelled(holders, cases, faults if with_unlabelled else []))
     root = folder.absolute().parent if folder.absolute().name.lower() in SIDES else folder
     try:
         description = read_description(*dict.fromkeys([root, *sides]))
@@ -191,6 +195,6 @@ def find_cases(folder: Path, fold: int, with_unlabelled: bool, faults: list[str]
     # A description beside train/ also names the cases of val/ and test/.
     siblings = _sides(root) if root != folder and (description.patients or description.splits) else {}
     elsewhere = [case for path in siblings for case in _pair(*images_and_labels(path), None, [])]
-    elsewhere += _unlabelled([root] if siblings else [], numbered, [])
+    elsewhere += _unlabelled([root] if siblings else [], cases, [])
     (cases if with_unlabelled else elsewhere).extend(unlabelled)
     return _assign(cases, elsewhere, folder, description, fold, faults), description

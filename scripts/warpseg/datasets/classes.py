@@ -1,6 +1,5 @@
 """A user's labelled images: a folder for each class, or arrays; alone, or in sets such as train/ and test/."""
 
-import tempfile
 import unicodedata
 import zipfile
 import zlib
@@ -11,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from warpseg.datasets.images import Images, ImageSets, find_set, side_of
-from warpseg.datasets.pictures import ENDINGS, common_shape, for_pictures, pictures_in, read_picture
-from warpseg.errors import InputError, refuse, suggest
+from warpseg.datasets.pictures import ENDINGS, common_shape, pictures_in, read_pictures
+from warpseg.errors import InputError, suggest
 from warpseg.volumes.find import visible
 
 
@@ -59,10 +58,7 @@ def _sets_in(folder: Path) -> dict[str, Path]:
 def folder_sets(
     folder: Path, size: int | list[int], scratch: Path | None = None, classes: Sequence[str] | None = None
 ) -> ImageSets:
-    """`size` is the longest side to keep, or the shape that a trained model of these `classes` takes.
-
-    The pixels wait in a nameless file in `scratch`.
-    """
+    """`size` is the longest side to keep, or the shape that a trained model of these `classes` takes."""
     sets, listed = _sets_in(folder), cache(_class_folders)
     train = sets.get(find_set("train", sets) or "")
     if classes is None:
@@ -99,17 +95,7 @@ def folder_sets(
             raise InputError(
                 f"{path}: holds no images in a folder for each class. Add them; for a public set, give --source."
             )
-        if scratch:
-            scratch.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=scratch) as file:
-            faults = []
-            for one in for_pictures(partial(read_picture, shape=shape()), list(labelled), "Reading"):
-                faults.append(str(one)) if isinstance(one, InputError) else file.write(one.tobytes())
-            refuse(faults)
-            file.flush()
-            pixels = np.memmap(file, np.uint8, "r", shape=(len(labelled), *shape()))
-        return Images.of(
-            pixels, np.array(list(labelled.values())), [file.relative_to(folder).as_posix() for file in labelled]
-        )
+        listing = [file.relative_to(folder).as_posix() for file in labelled]
+        return Images.of(read_pictures(list(labelled), shape(), scratch), np.array(list(labelled.values())), listing)
 
     return ImageSets(folder, classes, {name: partial(read, path) for name, path in sets.items()})

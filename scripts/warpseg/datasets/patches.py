@@ -1,6 +1,7 @@
 """Batches of patches, mostly around the organs."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,13 @@ from warpseg.networks.ranks import from_all, ranks
 _MEMORY = 0.8  # of the earlier sightings in a scan, at each new one
 
 
+def evenly(indices: Sequence[int], most: int) -> list[int]:
+    count = min(most, len(indices))
+    return [indices[(2 * part + 1) * len(indices) // (2 * count)] for part in range(count)]
+
+
 @dataclass
-class _Patches:
+class Patches:
     """A share of them is drawn from `anywhere`, and the others within `jitter` of the organs.
 
     Each has a `margin` all round for `RandomAffine` to turn in and then cut off. Both are shares of its size.
@@ -28,6 +34,19 @@ class _Patches:
     margin: float = 0.25
     anywhere: float = 0.25
     jitter: float = 0.15
+
+    @property
+    def checksums(self) -> dict[str, int]:
+        return self.store.checksums
+
+    def centred(self, slices: Iterable[int], on_organs: bool = False) -> Batch:
+        """A patch of each of these slices, with nothing drawn at random."""
+
+        def patch(one: Slice) -> Slice:
+            pixels = np.argwhere(one.label[0] > 0) if on_organs else np.array([[0, 0], one.label.shape[1:]])
+            return self._cut(one, (pixels.min(0) + pixels.max(0)) / 2)[0]
+
+        return collate(patch(self.store[index]) for index in slices)
 
     def _near(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
         return centre + random.uniform(-self.jitter, self.jitter, 2) * self.size
@@ -44,7 +63,7 @@ class _Patches:
         ), corner + outer / 2
 
 
-class BalancedPatches(_Patches):
+class BalancedPatches(Patches):
     """Every organ comes up equally often."""
 
     @property
@@ -74,7 +93,7 @@ class BalancedPatches(_Patches):
 
 
 @dataclass
-class UnlabelledPatches(_Patches):
+class UnlabelledPatches(Patches):
     """Every scan comes up equally often, around its slices' centre until organs have been `sighted` in it.
 
     So a batch depends on earlier steps too. It also holds each patch's "scan", and its "centre" in the slice.

@@ -1,7 +1,9 @@
 """Image files, as people save them."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
 from warpseg.datasets.parallel import for_each
-from warpseg.errors import InputError
+from warpseg.errors import InputError, refuse
 from warpseg.volumes.find import visible
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".heic")
@@ -70,12 +72,16 @@ def _flat(image: Image.Image) -> Image.Image:
     return image
 
 
-def read_picture(file: Path, shape: Sequence[int]) -> np.ndarray:
+def shaped(image: Image.Image, shape: Sequence[int]) -> np.ndarray:
     channels, rows, columns = shape
+    resized = image.convert("L" if channels == 1 else "RGB").resize((columns, rows))
+    return np.asarray(resized).reshape(rows, columns, channels).transpose(2, 0, 1)
+
+
+def read_picture(file: Path, shape: Sequence[int]) -> np.ndarray:
     with _opened(file) as image:
         image.draft(None, (2 * max(shape),) * 2)  # a large JPEG is decoded at a fraction of its size
-        resized = _upright(file, image).convert("L" if channels == 1 else "RGB").resize((columns, rows))
-    return np.asarray(resized).reshape(rows, columns, channels).transpose(2, 0, 1)
+        return shaped(_upright(file, image), shape)
 
 
 def for_pictures(work: Callable[[Path], Result], files: Sequence[Path], title: str) -> Iterator[Result | InputError]:
@@ -90,6 +96,19 @@ def for_pictures(work: Callable[[Path], Result], files: Sequence[Path], title: s
     chunks = [files[start : start + _CHUNK] for start in range(0, len(files), _CHUNK)]
     for results in for_each(lambda chunk: list(map(attempt, chunk)), chunks, title):
         yield from results
+
+
+def read_pictures(files: Sequence[Path], shape: Sequence[int], scratch: Path | None) -> np.ndarray:
+    """The pixels wait in a nameless file in `scratch`."""
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        faults = []
+        for one in for_pictures(partial(read_picture, shape=shape), files, "Reading"):
+            faults.append(str(one)) if isinstance(one, InputError) else file.write(one.tobytes())
+        refuse(faults)
+        file.flush()
+        return np.memmap(file, np.uint8, "r", shape=(len(files), *shape))
 
 
 def common_shape(files: Sequence[Path], limit: int) -> list[int]:

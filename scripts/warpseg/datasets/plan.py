@@ -14,6 +14,7 @@ from warpseg.volumes.planes import PLANES
 from warpseg.volumes.preparation import Preparation
 
 _THINNEST = 8  # pixels across the thinnest organ
+_SOFT_TISSUE = [-160.0, 240.0]
 _STRAYS = 0.01  # a label is one piece if, on average, less than this lies outside its largest
 
 
@@ -25,17 +26,19 @@ class Plan:
     preparation: Preparation
 
 
-def _channel(frames: list[Frame], index: int, window: list[float] | None, standardise: bool) -> Channel:
+def _channel(
+    frames: list[Frame], index: int, window: list[float] | None, standardise: bool, any_modality: bool
+) -> Channel:
     modalities = sorted({frame.modalities[index] for frame in frames})
-    if modalities != [CT]:
-        return Channel(modalities, None, standardise)
-    if window is None:
+    if modalities == [CT] and window is None:
         ranges = [
             np.array([organ.ranges[index] for organ in frame.organs.values()]) for frame in frames if frame.organs
         ]
         low, high = np.median([(own.min(), own.max()) for own in ranges], axis=0)
         window = [round(float(low)) - 50, round(float(high)) + 50]  # with some of what surrounds the organs
-    return Channel(modalities, window, standardise)
+    if any_modality:
+        return Channel([], window or _SOFT_TISSUE, standardise)
+    return Channel(modalities, window if modalities == [CT] else None, standardise)
 
 
 def _spacing(frames: list[Frame], labels: list[int], patch_size: int) -> float:
@@ -60,6 +63,7 @@ def plan_training(
     ct_window: list[float] | None = None,
     standardise: bool = True,
     keep_largest: bool = True,
+    any_modality: bool = False,
 ) -> Plan:
     """With `whole_slices`, slices are stretched to `patch_size`; otherwise patches of that size are cut from them."""
     require(ct_window is None or (len(ct_window) == 2 and ct_window[0] < ct_window[1]), "ct_window is [low, high]")
@@ -75,7 +79,7 @@ def plan_training(
     if frames[0].unit == "voxel":  # data that came without geometry says nothing of its plane
         planes += [plane for plane in PLANES if plane not in planes]
     preparation = Preparation(
-        channels=[_channel(frames, index, ct_window, standardise) for index in range(len(frames[0].modalities))],
+        channels=[_channel(frames, i, ct_window, standardise, any_modality) for i in range(len(frames[0].modalities))],
         planes=planes,
         spacing=spacing,
         unit=frames[0].unit,

@@ -75,6 +75,10 @@ class ImagePlan:
     val: Images
 
     @property
+    def labels(self) -> dict[int, str]:
+        return dict(enumerate(self.classes))
+
+    @property
     def shape(self) -> list[int]:
         return list(self.train.pixels.shape[1:])
 

@@ -19,6 +19,7 @@ class Split:
     held_out: list[Frame]  # a fold's own cases, which choose nothing
     unlabelled: list[Frame]
     left_out: dict[str, str]  # the other unlabelled cases, and why
+    scored: list[Frame]  # all that validate or test the model
     earlier: Seen  # by the run that this one starts from
 
     @property
@@ -109,4 +110,4 @@ def split_cases(
         raise InputError(f"{survey.folder}: its split leaves no labelled case to train on. Move some into 'train'.")
     stripped = [replace(frame, case=replace(frame.case, label=None)) for frame in rest if rest_unlabelled]
     scored = val + held_out + [frame for frame in survey.frames if frame.case.side == "test"]
-    return Split(train, val, held_out, *sort_out(survey.unlabelled + stripped, train, scored), earlier)
+    return Split(train, val, held_out, *sort_out(survey.unlabelled + stripped, train, scored), scored, earlier)

@@ -14,6 +14,7 @@ from warpseg.datasets.parallel import for_each
 from warpseg.datasets.plan import Plan
 from warpseg.datasets.survey import Frame
 from warpseg.volumes.preparation import PreparedScan
+from warpseg.volumes.read import MAX_LABEL
 from warpseg.volumes.volume import Volume
 
 IGNORE = -1  # the class of pixels that nobody labelled
@@ -37,7 +38,7 @@ class SliceStore:
         self.scans: list[range] = []  # the slices of each 3-D scan
         self.checksums: dict[str, int] = {}  # of each case as prepared
 
-        class_of = np.full(max(*plan.labels, plan.ignore or 0) + 1, IGNORE, np.int16)
+        class_of = np.full(MAX_LABEL + 1, IGNORE, np.int16)
         class_of[list(plan.labels)] = range(len(plan.labels))
 
         def cut(scan: Volume, labels: Volume | None) -> Iterator[Slice]:

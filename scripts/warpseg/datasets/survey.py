@@ -137,7 +137,7 @@ def _leaks(frames: list[Frame]) -> Iterator[str]:
                 break
 
 
-def _read(cases: list[Case], description: Description, channels: int, faults: list[str]) -> list[Frame]:
+def read_cases(cases: list[Case], description: Description, channels: int, faults: list[str]) -> list[Frame]:
     def measure(case: Case) -> list[Frame] | str:
         try:
             return [_measure(case, scan, labels, description) for scan, labels in case.frames(channels)]
@@ -152,9 +152,9 @@ def _read(cases: list[Case], description: Description, channels: int, faults: li
 def survey(folder: Path, fold: int = 0, with_unlabelled: bool = True) -> Survey:
     faults: list[str] = []
     cases, description = find_cases(folder, fold, with_unlabelled, faults)
-    frames = _link_copies(_read([case for case in cases if case.label], description, 1, faults))
+    frames = _link_copies(read_cases([case for case in cases if case.label], description, 1, faults))
     channels = max((len(frame.modalities) for frame in frames), default=1)
-    unlabelled = _read([case for case in cases if not case.label], description, channels, faults)
+    unlabelled = read_cases([case for case in cases if not case.label], description, channels, faults)
     every = frames + unlabelled
     faults += _odd_ones(every, lambda frame: f"{len(frame.modalities)} channels", "Give all the same channels.")
     faults += _odd_ones(every, lambda frame: f"its spacing in {frame.unit}", "Give all their real spacing.")

@@ -6,19 +6,26 @@ from warpseg.volumes.find import name_key
 from warpseg.volumes.intensity import is_among
 
 
+def _copy(frame: Frame, others: list[Frame], which: str) -> str | None:
+    same = (other.case.name for other in others if are_copies(frame.fingerprint, other.fingerprint))
+    return next((f"is the same scan as {name}, which is {which}" for name in same), None)
+
+
+def leak(frame: Frame, scored: list[Frame]) -> str | None:
+    """How training on it would flatter the score of one of those frames."""
+    same = (other.case.name for other in scored if name_key(other.case.patient) == name_key(frame.case.patient))
+    reasons = (f"is of the same patient as {name}, which is held out" for name in same)
+    return _copy(frame, scored, "held out") or next(reasons, None)
+
+
 def sort_out(frames: list[Frame], train: list[Frame], scored: list[Frame]) -> tuple[list[Frame], dict[str, str]]:
     """Those that join, and for each other case the reason. `scored` are the frames that validate or test the model."""
-    held = {name_key(frame.case.patient): frame.case.name for frame in scored}
     names = {name_key(frame.case.name) for frame in scored + train}
     known = [set(channel) for channel in zip(*(frame.modalities for frame in train), strict=True)]
 
     def objection(frame: Frame) -> str | None:
-        for others, which in ((scored, "held out"), (train, "labelled")):
-            for other in others:
-                if are_copies(frame.fingerprint, other.fingerprint):
-                    return f"is the same scan as {other.case.name}, which is {which}"
-        if name := held.get(name_key(frame.case.patient)):
-            return f"is of the same patient as {name}, which is held out"
+        if reason := leak(frame, scored) or _copy(frame, train, "labelled"):
+            return reason
         if frame.signature.size:  # a training case without its labels, which the split has placed
             return None
         if name_key(frame.case.name) in names:

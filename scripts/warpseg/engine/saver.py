@@ -18,6 +18,8 @@ from warpseg.runs.classifier import Classifier
 from warpseg.runs.folder import RunFolder
 from warpseg.runs.model import Model
 
+_PATHS = ("dataset_dir", "init", "outside_dir", "generator_weights")
+
 
 def describe_segmenter(network: str, arguments: dict[str, Any], plan: Plan, split: Split) -> Model:
     sides = {"train_cases": split.train, "val_cases": split.val, "held_out_cases": split.held_out}
@@ -50,7 +52,7 @@ class RunSaver:
         self.folder, self.schedule, self.model = folder, schedule, describe(name, arguments)
         self.config = merged_config()
         self.config |= {"output_dir": None, "started": "$warpseg.command_start()"}
-        self.config |= {id: path_of(id).absolute() for id in ("dataset_dir", "init") if self.config.get(id) is not None}
+        self.config |= {id: path_of(id).absolute() for id in _PATHS if self.config.get(id) is not None}
         if self.config.get("init"):
             self.model.training["init"] = self.config["init"].name
         definition = self.config["network_def"]  # monai.bundle.load builds it, where there may be no data to plan from

@@ -10,6 +10,7 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
 
 from warpseg.augment.elastic import MODES
+from warpseg.datasets.public import SOURCES
 from warpseg.datasets.selection import NAMES
 from warpseg.engine.workflow import calling_parser
 from warpseg.errors import InputError, refuse, suggest
@@ -50,16 +51,20 @@ _RULES = {
     "conf_warmup": _optional(_NOT_NEGATIVE),
     "consistency_lambda": _NOT_NEGATIVE,
     "diversity_lambda": _NOT_NEGATIVE,
+    "draws": _whole(1, 100),
     "ema_momentum": _SHARE,
+    "epsilon": _SHARE,
     "confidence": _FLAG,
     "fold": _optional(_whole(0)),
     "folds": _optional(_whole(2, MAX_FOLDS)),
     "image_size": _whole(1, 2048),
+    "imputation_lambda": _NOT_NEGATIVE,
     "learning_rate": _POSITIVE,
     "max_epochs": _optional(_POSITIVE),
     "max_minutes": _optional(_POSITIVE),
     "max_patients": _optional(_whole(1)),
     "max_steps": _optional(_whole(1)),
+    "outside_source": _optional(_one_of(tuple(SOURCES))),
     "patch_size": _whole(32, 2048),
     "precision": _one_of(PRECISIONS),
     "pretrained": ("true, false or a file", lambda value: isinstance(value, bool | str)),

@@ -170,9 +170,15 @@ class SwinUNet(nn.Module):
         return _smooth(logits) if self.light_decoder else logits
 
 
-def parameter_groups(network: nn.Module, fresh_factor: float = 1.0) -> list[dict[str, Any]]:
-    """Under `PolynomialRate`, the layers that ImageNet has no weights for learn `fresh_factor` times as fast."""
+def parameter_groups(
+    network: nn.Module, fresh_factor: float = 1.0, objectives: Sequence[object] = ()
+) -> list[dict[str, Any]]:
+    """Under `PolynomialRate`, the layers that ImageNet has no weights for learn `fresh_factor` times as fast.
+
+    The `objectives`' own are among those.
+    """
     fresh = [network.expand, network.join, network.top_norm, network.head] if isinstance(network, SwinUNet) else []
+    fresh += [one for one in objectives if isinstance(one, nn.Module)]
     fast = dict.fromkeys(nn.ModuleList(fresh).parameters())
     return [
         {"params": [p for p in network.parameters() if p not in fast]},

@@ -22,7 +22,9 @@ class Supervised:
         self._wanted = list(inspect.signature(getattr(loss, "forward", loss)).parameters)[2:]
 
     def __call__(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        logits = network(batch["image"])
+        return self.terms(network(batch["image"]), batch)
+
+    def terms(self, logits: Tensor, batch: Batch) -> dict[str, Tensor]:
         if logits.shape[1] != self.classes:
             raise InputError(
                 f"network_def: gives {logits.shape[1]} channels, but the data has {self.classes} classes, any "

@@ -26,7 +26,7 @@ def as_text(value: object) -> str:
 
 
 def _modality(channel: Channel) -> str:
-    return " or ".join(channel.modalities) or "n/a"
+    return " or ".join(channel.modalities) or "any scan"
 
 
 def bundle_metadata(

@@ -35,14 +35,17 @@ def _figures(scored: Path) -> Iterator[tuple[str, str, float]]:
             yield "calibration_error", case["patient"], calibration_error(confidence, (truth == mask.voxels)[counted])
 
 
-def measure_masks(runs: Mapping[str, Workflow], folder: Path, on: str = "test") -> dict[str, ByPatient]:
+def measure_masks(
+    runs: Mapping[str, Workflow], folder: Path, on: str = "test", any_modality: bool = False
+) -> dict[str, ByPatient]:
     """`dice`, `hd95` and `calibration_error` of each patient in DATA/test, or in the folder of DATA that `on` names."""
     values = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     for run in runs.values():
         scored = run["output_dir"] / on
         given = {"bundle_root": run["output_dir"], "dataset_dir": run["dataset_dir"] / on, "output_dir": scored}
         hardware = {id: run[id] for id in ("device", "precision")}
-        run_workflow(SEGMENTATION / "evaluate.json", given, hardware | {"trust": True, "confidence": True})
+        settings = hardware | {"trust": True, "confidence": True, "any_modality": any_modality}
+        run_workflow(SEGMENTATION / "evaluate.json", given, settings)
         for measure, patient, value in _figures(scored):
             values[measure][patient].append(value)
     return {measure: {patient: fmean(one) for patient, one in own.items()} for measure, own in values.items()}

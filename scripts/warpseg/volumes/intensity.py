@@ -50,7 +50,7 @@ class Channel:
     """One input channel: the modalities it was trained on, and how it is scaled."""
 
     modalities: list[str]  # empty if any will do
-    window: list[float] | None  # fixed, in Hounsfield units; otherwise each scan's own percentiles
+    window: list[float] | None  # for scans in Hounsfield units; others go by their own percentiles
     standardise: bool  # otherwise the window maps to 0..1
 
     def mismatch(self, values: np.ndarray) -> str | None:
@@ -67,15 +67,17 @@ class Channel:
 
     def scaling(self, values: np.ndarray) -> tuple[float, float, float, float]:
         """For one scan: the bounds to clip to, then what to subtract and divide by."""
-        if self.window:
+        if self.window and (self.modalities or modality(values) == CT):
             low, high = self.window
-            centre, spread = (low + high) / 2, (high - low) / 4
         else:
             low, high = map(float, np.percentile(values, [0.5, 99.5]))
             if low == high:  # nearly all background
                 low, high = float(values.min()), float(values.max())
             if self.standardise:
                 high += (high - low) / 2  # the brightest organs keep their texture
+        if self.window and self.modalities:
+            centre, spread = (low + high) / 2, (high - low) / 4
+        else:
             clipped = values.clip(low, high).astype(np.float64)
             centre, spread = float(clipped.mean()), float(clipped.std())
         if not self.standardise:
