@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 from warpseg import Adversarial, ConfidenceElastic, WorstOf
+from warpseg.studies.robustness import _guesses
 
 
 @pytest.mark.parametrize("steps", [2, 3, 40])
@@ -24,6 +25,13 @@ def test_a_slice_is_attacked_within_its_own_range():
     image, label = torch.tensor([[[[-10.0, 0, 0, 40]]]]), torch.tensor([[[[1, 1, 0, 0]]]])
     after = Adversarial(network, 0.02, precision="fp32")({"image": image, "label": label})
     assert after["image"].flatten().tolist() == pytest.approx([-10, -1, 1, 40])
+
+
+def test_the_attacked_accuracy_is_that_of_the_samples_with_a_wide_margin():
+    image, label = torch.tensor([[0.5, 0], [0.3, 0], [0, 0.1]]).view(3, 1, 1, 2), torch.zeros(3).long()
+    guesses = dict(_guesses(nn.Flatten(), image, label, epsilon=0.1, steps=5, restarts=2))  # closes a gap of 0.4
+    assert guesses["clean"].tolist() == [0, 0, 1]
+    assert guesses["attacked"].tolist() == [0, 1, 1]
 
 
 def test_each_sample_gets_its_own_worst_draw():

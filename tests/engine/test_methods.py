@@ -24,6 +24,8 @@ from support import (
     weights,
 )
 from warpseg import Trainer
+from warpseg.engine.overlays import Workflow, read_overlay
+from warpseg.resources import CLASSIFICATION
 from warpseg.runs.model import read_model
 
 METHODS = {file.stem: json.loads(file.read_text()) for file in sorted(CLONE.glob("configs/methods/*.json"))}
@@ -61,7 +63,7 @@ def plain(trained):
         (name, bundle)
         for name, content in METHODS.items()
         for bundle in ("segmentation", "classification")
-        if content.get("_bundle", bundle) == bundle
+        if all(key == f"_only_for_{bundle}" for key in content if key.startswith("_only_for_"))
     ],
 )
 def test_each_overlay_changes_the_weights_in_each_bundle_that_it_serves(trained, plain, name, bundle):
@@ -106,12 +108,12 @@ def test_the_generator_learns_and_a_supplied_one_does_not(trained, tmp_path):
 
 
 def test_outside_scans_are_learnt_from_unless_they_are_held_out(tmp_path, capsys):
-    data = make_data(tmp_path / "data", description={"splits": {"test": ["d"]}})
-    for name, seed in (("new", 9), ("renamed", 3)):
-        save(tmp_path / f"both/{name}.nii.gz", *abdomen(seed)[::2])
-    sources = [[], ["--outside_dir", tmp_path / "both"], ["--outside_dir", tmp_path / "both/new.nii.gz"]]
+    data = make_data(tmp_path / "data", description={"splits": {"test": ["d"]}, "patients": {"P": ["d", "later"]}})
+    for name, seed in (("new", 9), ("renamed", 3), ("later", 8)):
+        save(data / f"unlabelled/{name}.nii.gz", *abdomen(seed)[::2])
+    sources = [[], ["--outside_dir", data / "unlabelled"], ["--outside_dir", data / "unlabelled/new.nii.gz"]]
     none, both, new = (
-        weights(train(data, tmp_path / str(index), *overlays("imputation"), *source))
+        weights(train(data, tmp_path / str(index), *overlays("imputation"), "--unlabelled", False, *source))
         for index, source in enumerate(sources)
     )
     assert "renamed.nii.gz is left out: it is the same scan as d" in capsys.readouterr().err
@@ -143,11 +145,31 @@ def test_the_robustness_measures(pictures, tmp_path):
     warpseg("study", "robust_images", pictures, "-o", tmp_path / "pictures", *budget, 40, *own)
     (row,) = table(tmp_path / "pictures/results.csv")
     assert float(row["clean"]) > 0.9
-    assert float(row["attacked"]) < float(row["clean"])
 
 
-def test_scans_are_mirrored_only_once_the_pairs_are_named(data, tmp_path, refused):
-    refused("train", data, "-o", tmp_path / "run", *TINY, "--config", "mirrored", saying=["--pairs"])
+@pytest.mark.parametrize(
+    ("words", "saying"),
+    [
+        (["--config", "mirrored"], "--pairs"),
+        (overlays("jittered", "randomised"), "jittered: _only_for_classification"),
+        (overlays("randomised", "published"), "without the overlay randomised"),
+        ([*overlays("degraded"), "--grain#deviation", "0,2"], "GaussianNoise"),
+        ([*overlays("consistency"), "--views", "[[1]]"], "lists of augmenters"),
+        ([*overlays("worst_of"), "--augmenters", "[]"], "no augmenters"),
+        ([*overlays("generative"), "--generator_def#in_channels", 3], "cannot encode"),
+    ],
+)
+def test_what_cannot_work_is_refused(data, tmp_path, refused, words, saying):
+    refused("train", data, "-o", tmp_path / "run", *TINY, "--max_steps", 1, *words, saying=[saying])
+
+
+@pytest.mark.parametrize("name", ["consistency", "tuned_consistency"])
+def test_mirrored_views_swap_the_paired_classes(pictures, tmp_path, name):
+    given = {"dataset_dir": pictures, "output_dir": tmp_path}
+    run = Workflow(CLASSIFICATION / "train.json", given, {"pairs": [["across", "down"]]}, [read_overlay(name)])
+    mirror, batch = run["views"][-1][0], run["batches"](0)
+    mirror.share = 1
+    assert mirror(batch)["label"].equal(torch.tensor([1, 0, 2])[batch["label"]])
 
 
 def test_a_randomised_run_takes_either_modality(trained, tmp_path):

@@ -1,8 +1,19 @@
 import pytest
 import torch
+from monai.networks.nets import AutoEncoder
 from torch import nn
 
-from warpseg import Generative, Imputation, InputError, MLPSet, Pretraining, SmallConvNet, SwinUNet
+from warpseg import (
+    Generative,
+    Imputation,
+    InputError,
+    MLPSet,
+    Pretraining,
+    Reconstruction,
+    SmallConvNet,
+    SwinUNet,
+    load_generator,
+)
 from warpseg.objectives.imputation import _features, hidden_parts
 
 
@@ -45,6 +56,15 @@ def test_features_keep_their_order_when_memory_is_spared(monkeypatch):
 def test_pretraining_hands_over_when_the_warm_up_ends():
     objective = Pretraining(lambda *_: {"first": 1}, lambda *_: {"then": 2})
     assert [objective(None, {"warming_up": warm}) for warm in (True, False)] == [{"first": 1}, {"then": 2}]
+
+
+def test_a_generators_batch_norm_learns_only_from_its_own_images():
+    generator = load_generator(AutoEncoder(2, 1, 1, [4], [2], norm="batch"), None)
+    batch = {"image": torch.randn(2, 1, 7, 8), "step": 0}
+    for _ in range(2):
+        Generative(generator)(batch)
+        Reconstruction(generator, lambda _: batch)(None, batch)
+    assert {int(value) for name, value in generator.named_buffers() if "tracked" in name} == {2}
 
 
 def test_generative_adds_its_noise_to_the_code():

@@ -73,6 +73,7 @@ class WorstOf:
         self, network: nn.Module, augmenters: Sequence[Augmenter], draws: int = 3, precision: str = "auto"
     ) -> None:
         require(type(draws) is int and draws >= 1, "draws must be a whole number from 1")
+        require(any(augmenters), "there are no augmenters to draw from")
         self.network, self.augmenters, self.draws, self.precision = network, augmenters, draws, precision
         self.moves_labels = moves_labels(augmenters)
 

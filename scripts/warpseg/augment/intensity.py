@@ -62,6 +62,7 @@ class ColourJitter:
         self, brightness: float = 1.3, contrast: float = 1.3, saturation: float = 1.5, degrees: float = 15.0
     ) -> None:
         require(min(brightness, contrast, saturation) >= 1, "brightness, contrast and saturation must be at least 1")
+        require(degrees >= 0, "degrees must be at least 0")
         self.limits, self.degrees = (brightness, contrast, saturation), degrees
 
     def __call__(self, batch: Batch) -> Batch:

@@ -21,6 +21,7 @@ class GaussianNoise(Share):
 
     def __init__(self, deviation: float = 0.02, share: float = 1.0) -> None:
         super().__init__(share)
+        require(deviation >= 0, "deviation must be at least 0")
         self.deviation = deviation
 
     def __call__(self, batch: Batch) -> Batch:

@@ -147,17 +147,20 @@ def _nnunet_splits(folder: Path, fold: int) -> tuple[str, dict[str, list[str]]]:
     return "", {}
 
 
+def with_patient(case: Case, description: Description) -> Case:
+    return replace(case, patient=description.patients_by_key.get(name_key(case.name), case.patient))
+
+
 def _assign(
     cases: list[Case], elsewhere: list[Case], folder: Path, description: Description, fold: int, faults: list[str]
 ) -> list[Case]:
     """Gives each case the patient and the split that the data set's files name for it."""
-    patients = {name_key(case): patient for case, patient in description.patients.items()}
-    cases = [replace(case, patient=patients.get(name_key(case.name), case.patient)) for case in cases]
+    cases = [with_patient(case, description) for case in cases]
     file, splits = (
         (description.source, description.splits) if description.splits and not fold else _nnunet_splits(folder, fold)
     )
     known = {name_key(name) for case in cases + elsewhere for name in (case.name, case.patient)}
-    known |= set(map(name_key, patients.values()))
+    known |= set(map(name_key, description.patients.values()))
     for source, names in ((description.source, description.patients), *((file, names) for names in splits.values())):
         unknown = [name for name in names if name_key(name) not in known]
         faults += [f"{source}: names '{name}', which is no case here. {suggest(name, known)}" for name in unknown]

@@ -3,11 +3,13 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from warpseg.errors import InputError, suggest
 from warpseg.jsonfile import read_json
+from warpseg.volumes.find import name_key
 from warpseg.volumes.read import MAX_LABEL
 
 FILE = "dataset.json"
@@ -47,6 +49,10 @@ class Description:
     @property
     def source(self) -> str:
         return " or ".join(map(str, self.files))
+
+    @cached_property
+    def patients_by_key(self) -> dict[str, str]:
+        return {name_key(case): patient for case, patient in self.patients.items()}
 
     @property
     def ignore(self) -> int | None:

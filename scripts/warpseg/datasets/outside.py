@@ -1,13 +1,14 @@
 """Images from outside the data set, without labels, brought to the form that its network takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from warpseg import console
-from warpseg.datasets.cases import without_labels
+from warpseg.datasets.cases import with_patient, without_labels
 from warpseg.datasets.description import Description
 from warpseg.datasets.images import Images, ImageSets
 from warpseg.datasets.pictures import pictures_in, read_pictures, shaped
@@ -45,9 +46,9 @@ def pictures_like(source: Path, shape: Sequence[int], scratch: Path | None) -> I
     return Images.of(read_pictures(files, shape, scratch), np.zeros(len(files)), names)
 
 
-def outside_scans(folder: Path, split: Split) -> list[Frame]:
+def outside_scans(folder: Path, split: Split, description: Description) -> list[Frame]:
     """Without those of patients who validate or test."""
-    frames = scans_like(folder, split.train)
+    frames = [replace(frame, case=with_patient(frame.case, description)) for frame in scans_like(folder, split.train)]
     leaks = {frame.case: reason for frame in frames if (reason := leak(frame, split.scored))}
     for case, reason in leaks.items():
         console.progress.print(f"Note: {case.images[0]} is left out: it {reason}.")

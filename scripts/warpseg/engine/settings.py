@@ -16,7 +16,7 @@ from warpseg.engine.workflow import calling_parser
 from warpseg.errors import InputError, refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.networks.hardware import PRECISIONS
-from warpseg.resources import BUNDLES
+from warpseg.resources import BUNDLES, OVERLAYS
 from warpseg.runs.model import MAX_FOLDS
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -42,6 +42,7 @@ _POSITIVE = _number("a number above 0", lambda value: value > 0)
 _NOT_NEGATIVE = _number("a number from 0", lambda value: value >= 0)
 _SHARE = _number("a number from 0 to below 1", lambda value: 0 <= value < 1)
 _FLAG: Rule = "true or false", lambda value: isinstance(value, bool)
+_PATH: Rule = "a path", lambda value: type(value) is int or isinstance(value, str | Path)
 _RULES = {
     "any_modality": _FLAG,
     "aug_mode": _one_of(MODES),
@@ -57,6 +58,7 @@ _RULES = {
     "confidence": _FLAG,
     "fold": _optional(_whole(0)),
     "folds": _optional(_whole(2, MAX_FOLDS)),
+    "generator_weights": _optional(_PATH),
     "image_size": _whole(1, 2048),
     "imputation_lambda": _NOT_NEGATIVE,
     "learning_rate": _POSITIVE,
@@ -64,6 +66,7 @@ _RULES = {
     "max_minutes": _optional(_POSITIVE),
     "max_patients": _optional(_whole(1)),
     "max_steps": _optional(_whole(1)),
+    "outside_dir": _optional(_PATH),
     "outside_source": _optional(_one_of(tuple(SOURCES))),
     "patch_size": _whole(32, 2048),
     "precision": _one_of(PRECISIONS),
@@ -106,7 +109,9 @@ def _misspelt_ids(parser: ConfigParser, packaged: Path) -> Iterator[str]:
     for id in used - config.keys():
         yield f"@{id}: refers to nothing. {suggest(id, config)}"
     for id in config.keys() - known - used - set(_MONAI_IDS):
-        if not id.startswith("_"):  # a comment, or a value for % macros
+        if owners := sorted(name for name, file in OVERLAYS.items() if id in read_json(file) and id[0] != "_"):
+            yield f"{id}: has no effect without the overlay {' or '.join(owners)}. Give that after any that undo it."
+        elif not id.startswith("_"):  # a comment, or a value for % macros
             yield f"{id}: is not a setting. {suggest(id, known)}"
 
 
@@ -134,10 +139,9 @@ def check_settings(bundle: str, packaged: str) -> None:
     """`packaged` names the bundle's own config file that the workflow is built from."""
     parser = calling_parser()
     config = parser.get()
-    if config.get("_bundle", bundle) != bundle:
-        raise InputError(
-            f"_bundle: this overlay is for {config['_bundle']}, not {bundle}. Leave it out, or see --bundle."
-        )
+    for other in BUNDLES.keys() - {bundle}:
+        if config.get(id := f"_only_for_{other}"):
+            raise InputError(f"{id}: this overlay is for {other}, not {bundle}. Leave it out, or see --bundle.")
     for id in _RULES:  # Fire leaves JSON's words as text
         if isinstance(config.get(id), str) and config[id] in _SPELT_OUT:
             config[id] = _SPELT_OUT[config[id]]

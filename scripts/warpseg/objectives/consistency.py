@@ -41,7 +41,8 @@ class Consistency(Supervised):
         self, loss: Callable[..., Tensor], classes: int, views: Sequence[Sequence[Augmenter]], weight: float = 0.15
     ) -> None:
         super().__init__(loss, classes)
-        require(bool(views) and all(isinstance(view, list) for view in views), "views must be lists of augmenters")
+        are_lists = (isinstance(view, list) and all(one is None or callable(one) for one in view) for view in views)
+        require(bool(views) and all(are_lists), "views must be lists of augmenters")
         self.views, self.weight = views, weight
 
     def _traced(self, batch: Batch) -> Batch:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from warpseg.augment.generative import regenerated
 from warpseg.datasets.batches import Batch
+from warpseg.errors import require
 
 
 class Reconstruction(nn.Module):
@@ -14,6 +15,7 @@ class Reconstruction(nn.Module):
 
     def __init__(self, generator: nn.Module, images: Callable[[int], Batch], deviation: float = 0.1) -> None:
         super().__init__()
+        require(deviation >= 0, "deviation must be at least 0")
         self.generator, self.images, self.deviation = generator, images, deviation
 
     def forward(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
