@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,12 @@ def warpseg(*words: object) -> Timed:
 def bundle(config: Path, inputs: Path, output: Path, *words: object) -> Timed:
     folders = ["--dataset_dir", inputs, "--output_dir", output]
     return python("-m", "monai.bundle", "run", "--config_file", config, *folders, *words)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def against(work: str, ours: float, peer: str, theirs: float, **more: object) -> Row:

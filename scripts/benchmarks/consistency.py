@@ -1,7 +1,6 @@
 """A step of the consistency objective, against a loop over views and pairs; and making collages."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from statistics import median
 
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as transforms
 
-from bench import Bench, Row, against, warpseg
+from bench import Bench, Row, against, seconds, warpseg
 from warpseg.engine.overlays import Workflow, read_overlay
 from warpseg.resources import CLASSIFICATION
 
@@ -46,19 +45,13 @@ def _plain_step(images: Tensor, labels: Tensor) -> Callable[[], None]:
     return step
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def _steps(bench: Bench, precision: str) -> Iterator[Row]:
     given = {"dataset_dir": bench.data / "classification", "output_dir": bench.scratch / "run", "source": "cifar"}
     settings = {"device": bench.device, "augmenters": [], "max_steps": 1, "precision": precision}
     trainer = Workflow(CLASSIFICATION / "train.json", given, settings, [read_overlay("consistency")])["trainer"]
     batch = trainer.batches(0)
     steps = (lambda: trainer.step(trainer.batches(0)), _plain_step(*(part.to(bench.device) for part in batch.values())))
-    ours, theirs = map(median, zip(*[list(map(_seconds, steps)) for _ in range(_ROUNDS)], strict=True))
+    ours, theirs = map(median, zip(*[list(map(seconds, steps)) for _ in range(_ROUNDS)], strict=True))
     yield against(f"consistency step, {precision}", ours, "plain loop", theirs)
     if bench.device == "cpu":
         with torch.profiler.profile() as profile:

@@ -1,8 +1,8 @@
 """Runs the benchmarks one after another, and writes a table for each to DIR. Keep the machine otherwise idle.
 
-DATA holds chaos_mr/, acdc/, btcv_labels/ and classification/. YARDSTICK is a plain implementation of the published
-procedures. docs/performance.md describes both. The long runs are kept in DIR, so the same command continues them; after
-a change to the code, use a new DIR.
+DATA holds chaos_mr/, acdc/, btcv_ct/, btcv_labels/ and classification/. YARDSTICK is a plain implementation of the
+published procedures. docs/performance.md describes both. The long runs are kept in DIR, so the same command continues
+them; after a change to the code, use a new DIR.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import torch
 
 import commands
 import consistency
+import methods
 import races
 import scoring
 import segmenting
@@ -29,6 +30,8 @@ BENCHMARKS = {
     "segmenting": segmenting.measure,
     "steps": steps.measure,
     "consistency": consistency.measure,
+    "methods": methods.steps,
+    "coverage": methods.coverage,
     "ten_minutes": races.ten_minutes,
     "dynunet": races.dynunet,
     "trust": trust.measure,

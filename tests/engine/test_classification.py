@@ -149,7 +149,7 @@ def test_faults_are_named(pictures, classifier, run, tmp_path, refused, capsys):
     training = ["train", data, "-o", tmp_path / "run", "--bundle", "classification"]
     refused("segment", classifier, data, "-o", tmp_path / "out", saying=["is a classification run", "warpseg classify"])
     refused("classify", run, data, "-o", tmp_path / "out", saying=["is a segmentation run", "warpseg segment"])
-    refused(*training[:4], "--config", "consistency", saying=["consistency: ", "for classification, not segmentation"])
+    refused(*training[:4], "--config", "diverse", saying=["diverse: ", "for classification, not segmentation"])
     refused(*training[:4], saying=["--bundle classification"])
     refused(*training, "--train_set", 2024, saying=["has no set '2024'"])
     refused(*training, "--source", "cifar10", saying=["source", "cifar"])
