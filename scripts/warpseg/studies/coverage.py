@@ -30,7 +30,7 @@ from warpseg.outputs import OutputFolder
 from warpseg.report.coverage import FILES, write_coverage
 from warpseg.resources import BUNDLES
 
-ENCODER, _SIDE = "resnet18", 112
+_ENCODER, _SIDE = "resnet18", 112
 _TRAINING, _DRAWS, _OF_A_SCAN, _CHUNK = 400, 2, 32, 16
 
 
@@ -89,7 +89,7 @@ def _needs_training(augmenter: object) -> bool:
 
 def _features(run: Workflow, sets: _Sets) -> dict[str, np.ndarray]:
     device = run["torch_device"]
-    encoder = load_timm(TimmClassifier(ENCODER, 0, _SIDE), True).eval().to(device)
+    encoder = load_timm(TimmClassifier(_ENCODER, 0, _SIDE), True).eval().to(device)
     spread, mean = torch.std_mean(torch.cat([batch["image"] for batch in sets.train]))
 
     @torch.no_grad()
@@ -102,8 +102,7 @@ def _features(run: Workflow, sets: _Sets) -> dict[str, np.ndarray]:
             return torch.nn.functional.normalize(encoder(image).float().view(count, -1)).cpu()
 
     def changed(batch: Batch) -> Batch:
-        on_device = {key: value.to(device) for key, value in batch.items()}
-        return augmented(on_device, augmenters)
+        return augmented({key: value.to(device) for key, value in batch.items()}, augmenters)
 
     augmenters = [one for one in run["augmenters"] if not _needs_training(one)]
     torch.manual_seed(run["seed"])
@@ -116,16 +115,14 @@ def plot_coverage(
 ) -> None:
     folder = OutputFolder(output)
     folder.claim(FILES)
-    if bundle == "segmentation" and train.name.lower() in ("images", "imagestr"):
+    of_scans = bundle == "segmentation"
+    if of_scans and train.name.lower() in ("images", "imagestr"):
         train = train.parent
-    every_case = (
-        "",
-        {"val_fraction": 0} | ({"unlabelled": False, "pretrained": False} if bundle == "segmentation" else {}),
-    )
+    own = {"val_fraction": 0} | ({"unlabelled": False, "pretrained": False} if of_scans else {})
     with tempfile.TemporaryDirectory() as scratch:
         given = {"dataset_dir": train, "output_dir": Path(scratch)}
-        run = Workflow(BUNDLES[bundle] / "train.json", given, overrides, [every_case, *map(read_overlay, overlays)])
-        sets = (_slices if bundle == "segmentation" else _pictures)(run, test)
+        run = Workflow(BUNDLES[bundle] / "train.json", given, overrides, [("", own), *map(read_overlay, overlays)])
+        sets = (_slices if of_scans else _pictures)(run, test)
         if len(set(sets.owners)) < 2:
             raise InputError(f"{train}: has one patient, and so no measure of how patients differ. Give more.")
         console.progress.print(f"Encoding {len(sets.owners)} training and {len(sets.names)} test images.")
@@ -133,4 +130,4 @@ def plot_coverage(
     alone = covered(features["test"], features["training"], sets.owners)
     helped = alone | covered(features["test"], features["augmented"], np.tile(sets.owners, _DRAWS))
     plane = principal_plane(features.values())
-    write_coverage(folder, {name: own @ plane for name, own in features.items()}, sets.names, alone, helped)
+    write_coverage(folder, {name: one @ plane for name, one in features.items()}, sets.names, alone, helped)
