@@ -131,16 +131,20 @@ def test_outside_pictures_are_learnt_from_unless_they_are_held_out(trained, pict
     refused(*words, "--outside_dir", others, saying=["nothing in this config uses it"])
 
 
-def test_the_robustness_measures(pictures, tmp_path):
+def test_the_robustness_measures(pictures, tmp_path, capsys):
     data = make_data(tmp_path / "data/train").parent
     make_data(data / "test", "ef", first_seed=4)
+    make_data(data / "val", "h", first_seed=7)
     make_data(data / "shifted", "g", first_seed=6, change=lambda image, *rest: (np.abs(image + 1e3) ** 2, *rest))
     budget = ["--arms", "default", "--seeds", 0, "--max_minutes", "null", "--max_steps"]
     warpseg("study", "robustness", data, "-o", tmp_path / "scans", *budget, 40, *TINY, *EASY)
     (row,) = table(tmp_path / "scans/results.csv")
-    assert list(row)[2:] == ["dice", "shifted", "clean", "ghosted", "striped", "attacked"]
+    assert list(row)[2:] == ["dice", "val", "shifted", "clean", "ghosted", "striped", "attacked"]
     assert float(row["attacked"]) < float(row["clean"])
     assert len({row["clean"], row["ghosted"], row["striped"]}) == 3
+    with pytest.raises(SystemExit):
+        warpseg("study", "robustness", data, "-o", tmp_path / "leak", *budget, 1, *TINY, "--val_fraction", 0)
+    assert "trained on cases of val/" in capsys.readouterr().err
     own = ["--source", "null", "--arms", "all/default", "--batch_size", 8, "--precision", "fp32"]
     warpseg("study", "robust_images", pictures, "-o", tmp_path / "pictures", *budget, 40, *own)
     (row,) = table(tmp_path / "pictures/results.csv")
@@ -156,6 +160,7 @@ def test_the_robustness_measures(pictures, tmp_path):
         ([*overlays("degraded"), "--grain#deviation", "0,2"], "GaussianNoise"),
         ([*overlays("consistency"), "--views", "[[1]]"], "lists of augmenters"),
         ([*overlays("worst_of"), "--augmenters", "[]"], "no augmenters"),
+        ([*overlays("pretraining"), "--conf_warmup", 0], "conf_warmup must be above 0"),
         ([*overlays("generative"), "--generator_def#in_channels", 3], "cannot encode"),
     ],
 )

@@ -66,8 +66,11 @@ class Imputation(nn.Module):
 class Pretraining(nn.Module):
     """The objective `first` during the warm-up, and `then` after it."""
 
-    def __init__(self, first: nn.Module, then: Callable[[nn.Module, Batch], dict[str, Tensor]]) -> None:
+    def __init__(
+        self, first: nn.Module, then: Callable[[nn.Module, Batch], dict[str, Tensor]], warmup: float | None = None
+    ) -> None:
         super().__init__()
+        require(warmup != 0, "conf_warmup must be above 0, since pretraining takes place in the warm-up")
         self.first, self.then = first, then
 
     def forward(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:

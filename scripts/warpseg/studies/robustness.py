@@ -20,7 +20,7 @@ from warpseg.engine.overlays import Workflow
 from warpseg.errors import InputError, refuse
 from warpseg.runs.model import read_model
 from warpseg.runs.network import load_network
-from warpseg.studies.masks import ByPatient, measure_masks
+from warpseg.studies.masks import ByPatient, by_patient, measure_masks
 from warpseg.studies.measures import classifier_of
 
 _SLICES = 8  # of each scan
@@ -49,13 +49,16 @@ def _guesses(
 
     @torch.no_grad()
     def guess(image: Tensor) -> Tensor:
-        return network(image).argmax(1).view_as(label)
+        return network(image).argmax(1).view(-1, *label.shape[1:])
 
     yield from ((name, guess(change(image))) for name, change in _ARTEFACTS.items())
     torch.manual_seed(0)
     attacker, worst = Adversarial(network, epsilon, steps, precision="fp32"), guess(image)
     for _ in range(restarts):
-        worst = torch.where(worst == label, guess(attacker.attack(image, label)), worst)
+        right = worst == label
+        if (left := right.view(len(right), -1).any(1)).any():  # the others need no further attack
+            attacked = attacker.attack(image[left], label[left])
+            worst[left] = torch.where(right[left], guess(attacked), worst[left])
     yield "attacked", worst
 
 
@@ -71,26 +74,29 @@ def _only(runs: Mapping[str, Workflow]) -> Workflow:
     return next(iter(runs.values()))
 
 
-def measure_robust_masks(
-    runs: Mapping[str, Workflow], folder: Path, on: str = "test", epsilon: float = 0.01, steps: int = 10
-) -> dict[str, ByPatient]:
-    """`dice` of whole scans, and `shifted` on DATA/shifted if that is there. The others are of patches."""
-    run = _only(runs)
-    figures = {"dice": measure_masks(runs, folder, on)["dice"]}
-    if (run["dataset_dir"] / "shifted").is_dir():
-        figures["shifted"] = measure_masks(runs, folder, "shifted", any_modality=True)["dice"]
+def _patch_figures(run: Workflow, on: str, epsilon: float, steps: int) -> Iterator[tuple[str, str, float]]:
     path, device, found = run["output_dir"], run["torch_device"], survey(run["dataset_dir"] / on, with_unlabelled=False)
     refuse(found.faults)
     network, store = load_network(path, read_model(path), True).to(device), SliceStore(found.frames, run["plan"], path)
     patches = Patches(store, 0, 0, run["plan"].preparation.patch, margin=0)
-    values = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     for frame, slices in zip(found.frames, store.scans, strict=True):
         if shown := sorted(set(slices) & set().union(*store.by_class.values())):
             batch = patches.centred(evenly(shown, _SLICES), on_organs=True)
             image, label = batch["image"].to(device), batch["label"].to(device)
             for name, guess in _guesses(network, image, label, epsilon, steps, 1):
-                values[name][frame.case.patient].append(_dice(guess, label))
-    return figures | {name: {patient: fmean(one) for patient, one in own.items()} for name, own in values.items()}
+                yield name, frame.case.patient, _dice(guess, label)
+
+
+def measure_robust_masks(
+    runs: Mapping[str, Workflow], folder: Path, on: str = "test", epsilon: float = 0.01, steps: int = 10
+) -> dict[str, ByPatient]:
+    """`dice` of whole scans, and that of DATA's `val` and `shifted` if it has them. The others are of patches."""
+    run = _only(runs)
+    figures = {"dice": measure_masks(runs, folder, on)["dice"]}
+    for name in ("val", "shifted"):
+        if name != on and (run["dataset_dir"] / name).is_dir():
+            figures[name] = measure_masks(runs, folder, name, any_modality=name == "shifted")["dice"]
+    return figures | by_patient(_patch_figures(run, on, epsilon, steps))
 
 
 def measure_robust_accuracy(
