@@ -63,7 +63,7 @@ def against(work: str, ours: float, peer: str, theirs: float, **more: object) ->
 @dataclass(frozen=True)
 class Bench:
     data: Path
-    yardstick: Path
+    yardstick: Path | None
     kept: Path  # for the long runs, which are not repeated
     scratch: Path
     device: str

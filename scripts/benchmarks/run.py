@@ -38,6 +38,7 @@ BENCHMARKS = {
     "nnunet": races.nnunet,
     "published": races.published,
 }
+_WITH_YARDSTICK = ("scoring", "segmenting", "steps", "published")
 _INSTRUCTIONS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon")
 
 
@@ -50,14 +51,16 @@ def _hardware(device: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("yardstick", type=Path, metavar="YARDSTICK")
+    parser.add_argument("yardstick", type=Path, metavar="YARDSTICK", nargs="?")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", required=True)
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
+    if not args.yardstick and (wanting := [name for name in args.only if name in _WITH_YARDSTICK]):
+        parser.error(f"YARDSTICK is needed for {', '.join(wanting)}")
     for path in (args.data, args.yardstick):
-        if not path.exists():
+        if path and not path.exists():
             parser.error(f"{path} does not exist")
     args.output.mkdir(parents=True, exist_ok=True)
     hardware = _hardware(args.device)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.image import imread
 
-from support import CLONE, TINY, load, table, train, warpseg, weights
+from support import CLONE, TINY, load, make_data, table, train, warpseg, weights
 
 
 def python(*words, cwd, check=True):
@@ -44,7 +44,9 @@ def test_stock_monai_gives_the_same_weights_and_a_run_repeats_itself(data, tmp_p
 def test_a_moved_run_segments_and_evaluates_under_stock_monai(data, run, tmp_path):
     shutil.copytree(run, tmp_path / "moved")
     bundle("moved/configs/inference.json", "--dataset_dir", data / "images", "--output_dir", "theirs", cwd=tmp_path)
-    bundle("moved/configs/evaluate.json", "--dataset_dir", data, "--output_dir", "evaluated", cwd=tmp_path)
+    shutil.copytree(data, tmp_path / "split/test")
+    make_data(tmp_path / "split/train", "e", first_seed=4)
+    bundle("moved/configs/evaluate.json", "--dataset_dir", "split", "--output_dir", "evaluated", cwd=tmp_path)
     warpseg("segment", run, data / "images", "-o", tmp_path / "ours")
     warpseg("score", tmp_path / "ours", data / "labels", "-o", tmp_path)
     for name in "abcd":

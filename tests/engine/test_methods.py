@@ -186,3 +186,16 @@ def test_a_randomised_run_takes_either_modality(trained, tmp_path):
     (channel,), window = read_model(run).preparation.channels, model(run)["preparation"]["channels"][0]["window"]
     assert list(channel.scaling(image.ravel())[:2]) == window
     assert channel.scaling(np.linspace(0, 2000, 201))[:2] == pytest.approx((10, 2980))
+
+
+def test_an_overlay_of_views_needs_an_objective_that_uses_them(pictures, trained, tmp_path, refused):
+    (views := tmp_path / "views.json").write_text('{"views": [[], ["@noise"]]}')
+    words = ["train", pictures, "-o", tmp_path / "run", "--bundle", "classification", "--config", views]
+    refused(*words, saying=["views.json: views: nothing in this config uses it"])
+    own, packaged = (trained("classification", *overlays("consistency"), *more) for more in (["--config", views], []))
+    assert not weights(own).equal(weights(packaged))
+
+
+def test_a_patch_that_the_network_cannot_take_is_refused(data, tmp_path, refused):
+    words = ["train", data, "-o", tmp_path / "run", "--config", "dynunet", "--patch_size", 40, "--max_steps", 1]
+    refused(*words, saying=["patch_size: DynUNet cannot take 1×"])

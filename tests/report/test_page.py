@@ -79,6 +79,16 @@ def test_nothing_stale_is_shown(project, tmp_path):
     assert not (copy / "scores/report.html").exists()
 
 
+def test_a_missed_organ_and_a_lone_patient_are_explained(tmp_path):
+    _, labels, affine = abdomen(0)
+    mask = save(tmp_path / "a.nii", labels * (labels != labels.max()), affine)
+    warpseg("score", mask, save(tmp_path / "labels/a.nii", labels, affine), "-o", tmp_path)
+    warpseg("report", tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert "Organs with Dice 0: 1." in text
+    assert "One patient gives no interval." in text
+
+
 def test_ignored_voxels_are_not_pictured_as_errors(tmp_path):
     _, labels, affine = abdomen(0)
     ignored, pages = np.indices(labels.shape)[2] % 2 == 1, []

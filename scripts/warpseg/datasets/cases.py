@@ -181,6 +181,14 @@ def _sides(folder: Path) -> dict[Path, str]:
     return {inner[name]: side for name, side in SIDES.items() if name in inner and _layout(inner[name])}
 
 
+def cases_to_score(folder: Path) -> tuple[Path, Path]:
+    """The folders of images and of labels. Of a data set that is split into folders, those of its test set."""
+    sides = {} if _layout(folder) else {side: path for path, side in _sides(folder).items()}
+    if sides and "test" not in sides:
+        raise InputError(f"{folder}: has no test/. Give the folder to score, such as {sides.get('val', 'TEST')}.")
+    return images_and_labels(sides.get("test", folder))
+
+
 def find_cases(folder: Path, fold: int, with_unlabelled: bool, faults: list[str]) -> tuple[list[Case], Description]:
     """Faults that leave the other cases usable are added to `faults`, so that all can be shown at once."""
     sides: dict[Path, str | None] = {folder: None}

@@ -128,8 +128,10 @@ def plan_images(
         console.progress.print(f"Note: there is no training image of: {', '.join(missing)}.")
     if len(data.classes) - len(missing) < 2:
         raise InputError(f"{data.origin}: leaves fewer than two classes to train on. Add images that no other set has.")
-    validation = f"validating on {len(val)}" if len(val) else "no validation, so the last weights are kept"
-    shape = "×".join(map(str, train.pixels.shape[1:]))
-    console.progress.print(f"Training on {len(train)} images of {shape}; {validation}.")
-    console.progress.print(f"{len(data.classes)} classes: {shorten(', '.join(data.classes), 200, placeholder=' …')}")
     return ImagePlan(data.classes, train, val)
+
+
+def print_image_plan(plan: ImagePlan) -> None:
+    validation = f"validating on {len(plan.val)}" if len(plan.val) else "no validation, so the last weights are kept"
+    console.progress.print(f"Training on {len(plan.train)} images of {'×'.join(map(str, plan.shape))}; {validation}.")
+    console.progress.print(f"{len(plan.classes)} classes: {shorten(', '.join(plan.classes), 200, placeholder=' …')}")

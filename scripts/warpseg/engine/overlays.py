@@ -90,8 +90,14 @@ class Workflow:
     """A packaged config under its overlays, then the user's overrides, then what the command gives; checked."""
 
     def __init__(
-        self, config: Path, given: Mapping[str, Any], overrides: Mapping[str, Any], overlays: Sequence[Overlay] = ()
+        self,
+        config: Path,
+        given: Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        overlays: Sequence[Overlay] = (),
+        needed: Sequence[str] = (),
     ) -> None:
+        """Overrides that would have no effect are refused, and so are such keys among `needed`."""
         refuse([f"{id}: is set by the command's own arguments. Leave it out." for id in overrides if id in given])
         _import_engine()
         from monai.bundle import ConfigWorkflow
@@ -110,9 +116,8 @@ class Workflow:
             self._workflow.initialize()
             self.config: dict[str, Any] = self._workflow.parser.get()
             idle = idle_ids(self.config)
-            refuse(
-                [f"{key}: nothing in this config uses it. Leave it out." for key in overrides if _top_id(key) in idle]
-            )
+            unused = [key for key in (*needed, *overrides) if _top_id(key) in idle]
+            refuse([f"{key}: nothing in this config uses it. Leave it out, or add its overlay." for key in unused])
 
     def __getitem__(self, id: str) -> Any:
         with _explaining(self._sources):
@@ -128,4 +133,6 @@ class Workflow:
 def run_workflow(
     config: Path, given: Mapping[str, Any], overrides: Mapping[str, Any], overlays: Sequence[str] = ()
 ) -> list[Any]:
-    return Workflow(config, given, overrides, list(map(read_overlay, overlays))).run()
+    layers = list(map(read_overlay, overlays))
+    own = [key for name, layer in layers if name not in OVERLAYS for key in layer if not key.startswith("_")]
+    return Workflow(config, given, overrides, layers, own).run()

@@ -110,7 +110,7 @@ def _misspelt_ids(parser: ConfigParser, packaged: Path) -> Iterator[str]:
         yield f"@{id}: refers to nothing. {suggest(id, config)}"
     for id in config.keys() - known - used - set(_MONAI_IDS):
         if owners := sorted(name for name, file in OVERLAYS.items() if id in read_json(file) and id[0] != "_"):
-            yield f"{id}: has no effect without the overlay {' or '.join(owners)}. Give that after any that undo it."
+            yield f"{id}: has no effect without the overlay {' or '.join(owners)}. Give it, and none that replaces it."
         elif not id.startswith("_"):  # a comment, or a value for % macros
             yield f"{id}: is not a setting. {suggest(id, known)}"
 

@@ -121,7 +121,7 @@ def tables(lines: list[Row]) -> list[list[list[str]]]:
 
 def print_study(folder: Path) -> None:
     study = read_study(folder)
-    console.results.print("\nMeans over seeds, with 95% intervals.")
+    console.results.print("\nMeans over seeds, with 95% intervals where there are several seeds.")
     for header, *rows in tables(summary_of(folder, study["baselines"], study["contrasts"])):
         console.results.print()
         console.print_table(header, rows)

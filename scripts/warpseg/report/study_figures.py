@@ -25,6 +25,7 @@ def arms_chart(rows: list[Row], lines: list[Row]) -> Figure:
     for measure, axes in panels.items():
         axes.set_yticks(range(len(arms)), arms, parse_math=False)
         axes.set_xlabel(measure, parse_math=False)
+        axes.locator_params(axis="x", nbins=3)
         axes.set_ylim(len(arms) - 0.5, -0.5)
         axes.grid(axis="x", alpha=0.3)
     return figure
