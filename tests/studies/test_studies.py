@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 
@@ -249,10 +250,15 @@ def test_collages_choose_members_on_validation_sets(sources, few_collages, tmp_p
     assert (tmp_path / "report.html").read_text("utf-8").count("data:image/png") == 2
 
 
-@pytest.mark.parametrize("name", sorted(file.parent.name for file in CLONE.glob("docs/results/*/results.csv")))
-def test_the_docs_show_the_committed_results(name):
-    page = "".join(file.read_text(encoding="utf-8") for file in CLONE.glob("docs/*.md"))
-    study = read_design(name.removesuffix("_chaos"))
-    for own in tables(summary_of(CLONE / "docs/results" / name, study.baselines, study.contrasts)):
-        for row in own:
-            assert f"| {' | '.join(row)} |" in page
+@pytest.mark.parametrize("page", ["ablation", "collages", "few-labels", "methods", "stability"])
+def test_the_docs_show_the_committed_results(page):
+    """Every arm's means, and no difference that the results do not give."""
+    text, cells = (CLONE / f"docs/{page}.md").read_text(encoding="utf-8"), set()
+    for name in set(re.findall(r"\(results/(\w+)[/)]", text)):
+        study = read_design(name.removesuffix("_chaos"))
+        means, *differences = tables(summary_of(CLONE / "docs/results" / name, study.baselines, study.contrasts))
+        assert all(f"| {' | '.join(row)} |" in text for row in means)
+        cells.update(cell for own in differences for row in own for cell in row)
+    shown = set(re.findall(r"[+-][\d.]+ \([+-][\d.]+ to [+-][\d.]+\)", text))
+    assert shown
+    assert shown <= cells
