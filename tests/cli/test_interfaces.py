@@ -13,7 +13,7 @@ from support import CLONE, TINY, load, make_data, table, train, warpseg, weights
 
 
 def python(*words, cwd, check=True):
-    result = subprocess.run([sys.executable, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+    result = subprocess.run([sys.executable, *map(str, words)], cwd=cwd, capture_output=True, encoding="utf-8")
     assert not (check and result.returncode), result.stderr
     return result
 

@@ -22,7 +22,7 @@ def torchrun(data, run, overlay, *settings, overlays=()):
     bundle = ["monai.bundle", "run", "--config_file", files, "--dataset_dir", data, "--output_dir", run, *TINY]
     words = [sys.executable, "-m", *launch, "-m", *bundle, "--device", "cpu", *settings]
     environment = os.environ | {"PYTHONPATH": str(CLONE / "tests"), "GLOO_SOCKET_IFNAME": "lo"}
-    return subprocess.run(list(map(str, words)), env=environment, capture_output=True, text=True, timeout=200)
+    return subprocess.run(list(map(str, words)), env=environment, capture_output=True, encoding="utf-8", timeout=200)
 
 
 def test_two_ranks_step_as_one_does_on_their_joined_batch(data, tmp_path):
