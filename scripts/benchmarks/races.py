@@ -90,7 +90,10 @@ def nnunet(bench: Bench) -> Iterator[Row]:
 
 
 def published(bench: Bench) -> Iterator[Row]:
-    """All 150 epochs, which take hours on a CPU. Their seconds are those that the yardstick would need."""
+    """All 150 epochs, which take hours on a CPU. Their seconds are those that the yardstick would need.
+
+    The default gets longer budgets until it reaches their Dice, and only then a ratio.
+    """
 
     def work(data: Path, run: Path) -> Row:
         if not is_finished(run):
@@ -99,7 +102,12 @@ def published(bench: Bench) -> Iterator[Row]:
         return _segment(bench, data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
 
     reference = _race(bench, "chaos_mr", "published", 0, work)
-    yield reference | {"seconds": reference["steps"] * BATCH * yardstick_pace(bench)}
+    seconds = reference["steps"] * BATCH * yardstick_pace(bench)
+    yield reference | {"seconds": seconds}
     for seed in bench.seeds:
         for minutes in (10 / _SOONER, 10):
-            yield _timed(bench, "chaos_mr", "default", seed, minutes)
+            row = _timed(bench, "chaos_mr", "default", seed, minutes)
+            if float(row["dice"]) >= float(reference["dice"]):
+                yield row | {"ratio": seconds / row["seconds"]}
+                break
+            yield row
