@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 PEERS = Path(__file__).parent / "peers"
-Row = dict[str, Any]
+type Row = dict[str, Any]
 # A small process in between, since a child's peak memory starts from its parent's.
 _LAUNCH = """
 import resource, subprocess, sys, time

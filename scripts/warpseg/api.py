@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 import nibabel as nib
 import numpy as np
@@ -22,8 +22,8 @@ from warpseg.resources import SEGMENTATION
 from warpseg.tables import Row
 from warpseg.volumes.find import scan_name
 
-Location = str | PathLike[str]
-Images: TypeAlias = Location | SpatialImage | Mapping[str, SpatialImage]  # the last by case
+type Location = str | PathLike[str]
+type Images = Location | SpatialImage | Mapping[str, SpatialImage]  # the last by case
 _LONE = "image"  # the case name of an image that has none
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-Item = TypeVar("Item")
 _plain = partial(Console, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = _plain()
 progress = _plain(stderr=True)
@@ -24,7 +22,7 @@ def no_results() -> Iterator[None]:
         results.quiet = was_quiet
 
 
-def track(items: Collection[Item], title: str) -> Iterable[Item]:
+def track[Item](items: Collection[Item], title: str) -> Iterable[Item]:
     """Shows a bar while the items are worked through, if there is a terminal to show it on."""
     with Progress(
         console=progress, transient=True, redirect_stdout=results.is_terminal, disable=not progress.is_terminal

@@ -9,7 +9,7 @@ from typing import Any
 
 from warpseg.errors import InputError
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 

@@ -1,10 +1,5 @@
-import ast
-import gc
 import shutil
-import sys
-import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import nibabel as nib
@@ -12,7 +7,6 @@ import numpy as np
 import pytest
 
 from support import abdomen, load, model, save, table, train, warpseg
-from warpseg.datasets.download import read_arrays
 
 CASES = [*range(1, 11), *range(21, 41)]
 TEST = [1, 2, 3, 4, 8, 22, 25, 29, 32, 35, 36, 38]
@@ -176,20 +170,3 @@ def test_acdc_keeps_a_split_of_its_source_and_never_mixes_two(tmp_path, refused)
     warpseg("prepare", "acdc", tmp_path / "source", "-o", tmp_path / "data")
     assert patients(tmp_path / "data") == {"train": {"patient005"}, "val": {"patient001"}, "test": {"patient002"}}
     refused("prepare", "acdc", tmp_path / "source/test", "-o", tmp_path / "data", saying=["would be mixed in"])
-
-
-def test_threads_read_arrays_while_the_garbage_collector_runs(tmp_path):
-    np.savez(file := tmp_path / "slice.npz", image=np.full((2, 2), 0.5), label=np.ones((2, 2)))
-
-    def read(depth):  # Python 3.11.7 mixes up the depths of threads that parse at once
-        return read(depth - 1) if depth else read_arrays(file)[0].sum()
-
-    thresholds = gc.get_threshold()
-    gc.callbacks.append(lambda *_: sys._getframe(1).f_code is ast.parse.__code__ and time.sleep(1e-4))
-    gc.set_threshold(5, 10**6, 10**6)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            assert list(pool.map(read, range(60))) == [2] * 60
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.callbacks.pop()

@@ -6,7 +6,7 @@ import torch
 
 from warpseg.datasets.batches import Batch
 
-Augmenter = Callable[[Batch], Batch]
+type Augmenter = Callable[[Batch], Batch]
 
 
 def moves_labels(augmenters: Iterable[Augmenter | None]) -> bool:

@@ -12,7 +12,7 @@ from warpseg.datasets.images import Images, scaled
 from warpseg.datasets.store import Slice, SliceStore
 from warpseg.networks.ranks import rank, ranks
 
-Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
+type Batch = dict[str, Any]  # "image" (B, C, H, W), "label" (B, 1, H, W), "spacing" (B, 2), and what augmenters add
 
 
 def positions(step: int, batch_size: int) -> range:

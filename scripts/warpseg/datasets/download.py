@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +18,6 @@ from warpseg.volumes.nifti import encode_nifti
 from warpseg.volumes.volume import Volume, check_size
 
 MAX_UNPACKED = 16 << 30
-_ONE_READER = threading.Lock()  # NumPy parses headers with `ast`, which threads can corrupt before Python 3.11.8
 
 
 def _unpack(source: Path, wanted: re.Pattern[str], folder: Path) -> None:
@@ -59,7 +57,7 @@ def files_of(source: Path, wanted: re.Pattern[str]) -> Iterator[list[Path]]:
 def read_arrays(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """The `image` and `label` of an .h5 or .npz file."""
     try:
-        with _ONE_READER, np.load(file) if file.suffix == ".npz" else h5py.File(file) as arrays:
+        with np.load(file) if file.suffix == ".npz" else h5py.File(file) as arrays:
             image, label = arrays["image"], arrays["label"]
             check_size(file, image.shape)
             if image.shape != label.shape:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
@@ -16,7 +15,6 @@ from warpseg.volumes.find import visible
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".heic")
 _CHUNK = 64  # files for a thread at a time
-Result = TypeVar("Result")
 
 
 def pictures_in(folder: Path) -> list[Path]:
@@ -84,7 +82,9 @@ def read_picture(file: Path, shape: Sequence[int]) -> np.ndarray:
         return shaped(_upright(file, image), shape)
 
 
-def for_pictures(work: Callable[[Path], Result], files: Sequence[Path], title: str) -> Iterator[Result | InputError]:
+def for_pictures[Result](
+    work: Callable[[Path], Result], files: Sequence[Path], title: str
+) -> Iterator[Result | InputError]:
     """In order, with the fault in place of the result where there is one."""
 
     def attempt(file: Path) -> Result | InputError:

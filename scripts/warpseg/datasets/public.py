@@ -17,7 +17,7 @@ from warpseg.datasets.images import Images, ImageSets
 from warpseg.errors import InputError
 
 DEBIAN = Path("/usr/share/datasets")
-Arrays = tuple[np.ndarray, np.ndarray]  # pixels and labels
+type Arrays = tuple[np.ndarray, np.ndarray]  # pixels and labels
 
 
 def _idx(file: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ from warpseg.engine.workflow import calling_parser, merged_config
 from warpseg.errors import refuse
 from warpseg.networks.ranks import ranks
 
-Checksums = dict[str, dict[str, int]]  # of each case in each set
+type Checksums = dict[str, dict[str, int]]  # of each case in each set
 _MAY_CHANGE = ("bundle_root", "dataset_dir", "output_dir", "device", "started")
 
 

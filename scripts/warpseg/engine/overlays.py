@@ -15,7 +15,7 @@ from warpseg.errors import InputError, refuse, suggest
 from warpseg.jsonfile import read_json
 from warpseg.resources import OVERLAYS
 
-Overlay = tuple[str, dict[str, Any]]  # its name, for messages, and its content
+type Overlay = tuple[str, dict[str, Any]]  # its name, for messages, and its content
 
 
 def read_overlay(name: str) -> Overlay:

@@ -19,7 +19,7 @@ from warpseg.networks.hardware import PRECISIONS
 from warpseg.resources import BUNDLES, OVERLAYS
 from warpseg.runs.model import MAX_FOLDS
 
-Rule = tuple[str, Callable[[Any], bool]]
+type Rule = tuple[str, Callable[[Any], bool]]
 
 
 def _number(text: str, test: Callable[[float], bool], kinds: tuple[type, ...] = (int, float)) -> Rule:

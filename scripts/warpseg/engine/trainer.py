@@ -18,7 +18,7 @@ from warpseg.errors import InputError
 from warpseg.networks.hardware import autocast
 from warpseg.networks.ranks import rank, share_statistics
 
-Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
+type Objective = Callable[[nn.Module, Batch], dict[str, Tensor]]
 STOPPED = Events.COMPLETED | Events.TERMINATE | Events.EXCEPTION_RAISED  # however a run ends
 
 

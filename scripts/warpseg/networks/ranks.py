@@ -2,7 +2,6 @@
 
 import os
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -12,7 +11,6 @@ from warpseg import console
 from warpseg.errors import InputError
 from warpseg.networks.hardware import open_device
 
-Value = TypeVar("Value")
 _PATIENCE = timedelta(hours=2)  # the others wait while the first segments a fold's held-out scans
 
 
@@ -38,7 +36,7 @@ def ranks() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def from_first(value: Value) -> Value:
+def from_first[Value](value: Value) -> Value:
     """The first rank's value, on every rank."""
     box = [value]
     if ranks() > 1:
@@ -46,7 +44,7 @@ def from_first(value: Value) -> Value:
     return box[0]
 
 
-def from_all(value: Value) -> list[Value]:
+def from_all[Value](value: Value) -> list[Value]:
     values = [value] * ranks()
     if ranks() > 1:
         dist.all_gather_object(values, value)

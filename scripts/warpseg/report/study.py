@@ -15,7 +15,7 @@ from warpseg.tables import Row, read_csv
 FORMAT = 1
 _MEAN, _DIFFERENCE = ("mean", "low", "high"), ("difference", "difference_low", "difference_high")
 STUDY, RESULTS, PATIENTS, LOOKS = "study.json", "results.csv", "patients.csv", "looks.npz"
-Trials = dict[int, dict[str, float]]  # by seed and patient; "" stands for the trial as a whole
+type Trials = dict[int, dict[str, float]]  # by seed and patient; "" stands for the trial as a whole
 
 
 def trial_folder(study: Path, arm: str, seed: int) -> Path:

@@ -15,7 +15,7 @@ from warpseg.volumes.find import name_key
 _KEYS = ("about", "bundle", "seeds", "config", "groups", "arms", "baseline", "contrasts", "measure")
 _MEASURES = {"segmentation": "warpseg.measure_masks", "classification": "warpseg.measure_accuracy"}
 _NAME = re.compile(r"\w([\w.+=-]{0,78}[\w+=-])?")  # it names a folder
-Runs = dict[str, list[Overlay]]  # by name, which is "" for an arm's only run
+type Runs = dict[str, list[Overlay]]  # by name, which is "" for an arm's only run
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from warpseg.tables import read_csv
 from warpseg.volumes.find import case_and_frame
 from warpseg.volumes.read import read_labels, read_volume
 
-ByPatient = dict[str, float]
+type ByPatient = dict[str, float]
 
 
 def by_patient(figures: Iterable[tuple[str, str, float]]) -> dict[str, ByPatient]:

@@ -24,7 +24,7 @@ from warpseg.runs.model import WEIGHTS, is_finished
 from warpseg.studies.design import Design
 from warpseg.studies.folder import StudyFolder
 
-Runs = Mapping[str, Workflow]
+type Runs = Mapping[str, Workflow]
 
 
 def _measure(definition: dict[str, Any]) -> "partial[Any]":

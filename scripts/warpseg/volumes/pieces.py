@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-Box = tuple[slice, ...]
+type Box = tuple[slice, ...]
 
 
 def boxes(labels: np.ndarray) -> dict[int, Box]:
