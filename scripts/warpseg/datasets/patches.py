@@ -79,7 +79,7 @@ class BalancedPatches(Patches):
         if random.random() < self.anywhere or not self.store.by_class:
             one = self.store[int(random.integers(len(self.store)))]
             return one, random.random(2) * one.label.shape[1:]
-        organ = random.choice(list(self.store.by_class))
+        organ = int(random.choice(list(self.store.by_class)))
         slices = self.store.by_class[organ]
         one = self.store[slices[random.integers(len(slices))]]
         labelled = np.argwhere(one.label[0] > 0)

@@ -1,6 +1,7 @@
 """Starting a bundle's workflows with overlays and overrides."""
 
 import copy
+import atexit
 import gc
 import importlib
 import logging
@@ -72,6 +73,7 @@ def _import_engine() -> None:
         finally:
             gc.freeze()
             gc.enable()
+            atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
 @contextmanager

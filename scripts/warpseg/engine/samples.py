@@ -28,7 +28,7 @@ def report_run(
     average = teacher.average if isinstance(teacher, EMATeacher) else None
     judge = average.module if average else network.eval()
     shown = np.bincount([index for slices in store.by_class.values() for index in slices])  # organs in each slice
-    richest = np.flatnonzero(shown >= max(1, np.sort(shown)[-_COUNT:][0]))
+    richest = np.flatnonzero(shown >= max(1, int(np.sort(shown)[-_COUNT:][0])))
     torch.manual_seed(0)
     arrays = {"mode": np.array(warp.mode), "used": np.array(warp is elastic), "teacher": np.array(average is not None)}
     for number, index in enumerate(np.unique(np.quantile(richest, (np.arange(_COUNT) + 0.5) / _COUNT, method="lower"))):

@@ -11,7 +11,7 @@ type Box = tuple[slice, ...]
 def boxes(labels: np.ndarray) -> dict[int, Box]:
     """Each label's bounding box. Work inside it costs what the organ's size does, not the scan's."""
     by_stride = np.argsort(np.abs(labels.strides))[::-1]  # SciPy walks in C order, and NIfTI is stored the other way
-    found = ndimage.find_objects(labels.transpose(by_stride))
+    found = ndimage.find_objects(labels.transpose(*by_stride))
     return {label: tuple(box[i] for i in np.argsort(by_stride)) for label, box in enumerate(found, 1) if box}
 
 
