@@ -25,7 +25,8 @@ def arms_chart(rows: list[Row], lines: list[Row]) -> Figure:
     for measure, axes in panels.items():
         axes.set_yticks(range(len(arms)), arms, parse_math=False)
         axes.set_xlabel(measure, parse_math=False)
-        axes.locator_params(axis="x", nbins=3)
+        axes.locator_params(axis="x", nbins=3, steps=[1, 2, 5, 10])
+        axes.tick_params(axis="x", labelsize=8)
         axes.set_ylim(len(arms) - 0.5, -0.5)
         axes.grid(axis="x", alpha=0.3)
     return figure
