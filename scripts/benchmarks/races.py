@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
 
 from bench import Bench, Row, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
@@ -90,24 +91,31 @@ def nnunet(bench: Bench) -> Iterator[Row]:
 
 
 def published(bench: Bench) -> Iterator[Row]:
-    """All 150 epochs, which take hours on a CPU. Their seconds are those that the yardstick would need.
-
-    The default gets longer budgets until it reaches their Dice, and only then a ratio.
-    """
-
-    def work(data: Path, run: Path) -> Row:
-        if not is_finished(run):
-            warpseg("train", data, "-o", run, "--config", "published", "--device", bench.device, *ROOMY)
-        warpseg("segment", run, data / "test/images", "-o", run / "fp32", "--precision", "fp32")
-        return _segment(bench, data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
-
-    reference = _race(bench, "chaos_mr", "published", 0, work)
-    seconds = reference["steps"] * BATCH * yardstick_pace(bench)
-    yield reference | {"seconds": seconds}
+    """All 150 epochs, which take hours on a CPU."""
     for seed in bench.seeds:
-        for minutes in (10 / _SOONER, 10):
+
+        def work(data: Path, run: Path, seed: int = seed) -> Row:
+            device = ["--device", bench.device]
+            if not is_finished(run):
+                warpseg("train", data, "-o", run, "--config", "published", "--seed", seed, *device, *ROOMY)
+            warpseg("segment", run, data / "test/images", "-o", run / "fp32", "--precision", "fp32", *device)
+            return _segment(bench, data, run) | {"dice_in_fp32": _score(data, run / "fp32")["dice"]}
+
+        yield _race(bench, "chaos_mr", "published", seed, work)
+
+
+def sooner(bench: Bench) -> Iterator[Row]:
+    """The default gets longer budgets until it reaches the mean Dice of DIR/published.csv, and only then a ratio.
+
+    That table may come from another machine. Its steps count at the yardstick's pace on this one.
+    """
+    runs = read_csv(bench.kept / "published.csv", ["steps", "dice"])
+    dice, seconds = fmean(float(run["dice"]) for run in runs), int(runs[0]["steps"]) * BATCH * yardstick_pace(bench)
+    yield {"data": "chaos_mr", "arm": "published, at the yardstick's pace", "seconds": seconds, "dice": dice}
+    for seed in bench.seeds:
+        for minutes in (5 / _SOONER, 10 / _SOONER, 10):
             row = _timed(bench, "chaos_mr", "default", seed, minutes)
-            if float(row["dice"]) >= float(reference["dice"]):
+            if float(row["dice"]) >= dice:
                 yield row | {"ratio": seconds / row["seconds"]}
                 break
             yield row

@@ -37,8 +37,9 @@ BENCHMARKS = {
     "trust": trust.measure,
     "nnunet": races.nnunet,
     "published": races.published,
+    "sooner": races.sooner,
 }
-_WITH_YARDSTICK = ("scoring", "segmenting", "steps", "published")
+_WITH_YARDSTICK = ("scoring", "segmenting", "steps", "sooner")
 _INSTRUCTIONS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon")
 
 
