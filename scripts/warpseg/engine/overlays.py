@@ -1,7 +1,7 @@
 """Starting a bundle's workflows with overlays and overrides."""
 
-import copy
 import atexit
+import copy
 import gc
 import importlib
 import logging
