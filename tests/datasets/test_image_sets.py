@@ -1,3 +1,4 @@
+import gzip
 import shutil
 from pathlib import Path
 
@@ -39,9 +40,10 @@ def test_a_missing_set_is_downloaded_through_torchvision_and_a_damaged_one_named
         public_sets("mnist", tmp_path / "data")["test"].read()[:, 0], sources[1]["mnist", "test"][0][..., 0]
     )
     cut = tmp_path / "data/fashion-mnist/t10k-images-idx3-ubyte.gz"
-    cut.write_bytes(cut.read_bytes()[:-50])
-    with pytest.raises(InputError, match="fashion-mnist: the test files of FashionMNIST are damaged"):
-        public_sets("fashion", tmp_path / "data")["test"]
+    for damaged in (cut.read_bytes()[:-50], gzip.compress(bytes(100))):
+        cut.write_bytes(damaged)
+        with pytest.raises(InputError, match="fashion-mnist: the test files of FashionMNIST are damaged"):
+            public_sets("fashion", tmp_path / "data")["test"]
 
 
 def test_halves_are_balanced_and_disjoint_and_never_see_their_test_images(sources):

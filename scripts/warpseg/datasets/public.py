@@ -23,7 +23,7 @@ type Arrays = tuple[np.ndarray, np.ndarray]  # pixels and labels
 def _idx(file: Path) -> np.ndarray:
     content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
     shape = np.frombuffer(content, ">u4", content[3], 4)
-    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(*shape)
+    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
 
 
 def _mnist(files: list[Path]) -> Arrays:
