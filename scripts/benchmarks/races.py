@@ -43,8 +43,8 @@ def _race(bench: Bench, name: str, arm: str, seed: int, work: Callable[[Path, Pa
     return json.loads(result.read_text())
 
 
-def _segment(bench: Bench, data: Path, run: Path) -> Row:
-    warpseg("segment", run, data / "test/images", "-o", run / "masks", "--device", bench.device)
+def _segment(bench: Bench, data: Path, run: Path, *settings: object) -> Row:
+    warpseg("segment", run, data / "test/images", "-o", run / "masks", "--device", bench.device, *settings)
     return {"steps": read_model(run).training["steps"]}
 
 
@@ -88,6 +88,20 @@ def nnunet(bench: Bench) -> Iterator[Row]:
                 return json.loads(output.splitlines()[-1])
 
             yield _race(bench, "chaos_mr", f"nnU-Net, batch {batch}", seed, work)
+
+
+def precision(bench: Bench) -> Iterator[Row]:
+    """The same steps in float32 and in bf16, which needs a device that has it."""
+    for seed in bench.seeds:
+        for arm in ("fp32", "bf16"):
+
+            def work(data: Path, run: Path, seed: int = seed, arm: str = arm) -> Row:
+                settings = ["--max_steps", 1000, "--seed", seed, "--device", bench.device, "--report", "false"]
+                if not is_finished(run):
+                    warpseg("train", data, "-o", run, "--precision", arm, *settings)
+                return _segment(bench, data, run, "--precision", arm)
+
+            yield _race(bench, "chaos_mr", arm, seed, work)
 
 
 def published(bench: Bench) -> Iterator[Row]:

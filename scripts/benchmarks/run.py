@@ -36,6 +36,7 @@ BENCHMARKS = {
     "dynunet": races.dynunet,
     "trust": trust.measure,
     "nnunet": races.nnunet,
+    "precision": races.precision,
     "published": races.published,
     "sooner": races.sooner,
 }
