@@ -9,6 +9,7 @@ from torch import nn
 from warpseg.errors import InputError
 from warpseg.networks.ensemble import Ensemble
 from warpseg.networks.int8 import in_int8
+from warpseg.networks.lanes import Lanes
 from warpseg.networks.swin_unet import SwinUNet
 
 PRECISIONS = ("auto", "fp32", "bf16")
@@ -47,7 +48,8 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 def for_inference(network: nn.Module, device: torch.device, precision: str) -> nn.Module:
-    """Under `auto`, a Swin-UNet on a CPU with AVX2 and no bf16 becomes an int8 copy of its present weights."""
-    suits = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2") and not _has_bf16(device)
-    is_swin = isinstance(network[0] if isinstance(network, Ensemble) else network, SwinUNet)
-    return in_int8(network) if precision == "auto" and suits and is_swin else network
+    """On a CPU, a Swin-UNet runs in lanes. Under `auto` with AVX2 and no bf16, its present weights become int8."""
+    if device.type != "cpu" or not isinstance(network[0] if isinstance(network, Ensemble) else network, SwinUNet):
+        return network
+    suits_int8 = precision == "auto" and torch.cpu.get_capabilities().get("avx2") and not _has_bf16(device)
+    return Lanes(in_int8(network) if suits_int8 else network)
