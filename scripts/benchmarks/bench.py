@@ -3,9 +3,10 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 PEERS = Path(__file__).parent / "peers"
@@ -58,6 +59,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 def against(work: str, ours: float, peer: str, theirs: float, **more: object) -> Row:
     return {"work": work, "seconds": ours, "peer": peer, "peer_seconds": theirs, "ratio": theirs / ours} | more
+
+
+def medians(rounds: Iterable[Iterable[Row]]) -> Iterator[Row]:
+    """A machine's pace drifts, so each ratio is taken within a round, and its range is kept."""
+    for rows in zip(*map(list, rounds), strict=True):
+        row = {key: median(r[key] for r in rows) if isinstance(one, float) else one for key, one in rows[0].items()}
+        yield row | {"least_ratio": min(r["ratio"] for r in rows), "greatest_ratio": max(r["ratio"] for r in rows)}
 
 
 @dataclass(frozen=True)
