@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 
-from bench import Bench, Row, warpseg
+from bench import Bench, Row, python, warpseg
 from steps import BATCH, ROOMY, yardstick_pace
 from warpseg.runs.model import is_finished, read_model
 from warpseg.tables import read_csv
 
 _SOONER = 3  # the factor by which the default is to beat DynUNet
+_EMULATED_BF16 = Path(__file__).with_name("emulated_bf16.py")
 
 
 def _data(bench: Bench, name: str) -> Path:
@@ -91,15 +92,17 @@ def nnunet(bench: Bench) -> Iterator[Row]:
 
 
 def precision(bench: Bench) -> Iterator[Row]:
-    """The same steps in float32 and in bf16, which needs a device that has it."""
+    """The same steps in float32 and in bf16. Both segment in float32."""
+    emulate = bench.device == "cpu" and "bf16" not in bench.hardware
     for seed in bench.seeds:
         for arm in ("fp32", "bf16"):
 
             def work(data: Path, run: Path, seed: int = seed, arm: str = arm) -> Row:
-                settings = ["--max_steps", 1000, "--seed", seed, "--device", bench.device, "--report", "false"]
+                settings = ["--max_steps", 500, "--seed", seed, "--device", bench.device, "--report", "false"]
+                program = [_EMULATED_BF16] if emulate and arm == "bf16" else ["-m", "warpseg"]
                 if not is_finished(run):
-                    warpseg("train", data, "-o", run, "--precision", arm, *settings)
-                return _segment(bench, data, run, "--precision", arm)
+                    python(*program, "train", data, "-o", run, "--precision", arm, *settings)
+                return _segment(bench, data, run, "--precision", "fp32")
 
             yield _race(bench, "chaos_mr", arm, seed, work)
 
