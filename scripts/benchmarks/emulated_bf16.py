@@ -1,7 +1,7 @@
 """The `warpseg` command, with bf16's arithmetic at nearly float32's speed, for a CPU that lacks it.
 
 As in hardware, a product's bf16 factors are summed in float32, and the result is rounded to bf16.
-torch's own fallback takes ten times as long.
+torch's own fallback takes ten times as long, and other threads than the main one still use it.
 """
 
 from typing import Any

@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -24,6 +27,15 @@ def test_lanes_share_the_threads_and_keep_the_order_and_the_precision(count, pas
     assert sorted(seen) == [(*one, expected.dtype) for one in passes]
     assert not result.requires_grad
     assert torch.get_num_threads() == 4
+
+
+def test_a_thread_that_starts_during_a_pass_gets_all_the_threads():
+    def count_of_a_new_thread(half):
+        time.sleep(0.5)
+        with ThreadPoolExecutor(1) as pool:
+            return half * pool.submit(torch.get_num_threads).result()
+
+    assert Lanes(count_of_a_new_thread)(torch.ones(2)).tolist() == [4, 4]
 
 
 def test_a_fault_in_the_other_lane_is_raised_and_the_threads_come_back():
