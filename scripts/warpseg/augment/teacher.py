@@ -60,7 +60,8 @@ class EMATeacher:
         assert self.average is not None
         network = self.average.module
         if image[:, 0].numel() >= _WORTH_A_COPY:
-            network = for_inference(network, image.device, self.precision)
+            # A lane's freed memory is of no use to the student's pass, whose peak it would raise.
+            network = for_inference(network, image.device, self.precision, lanes=False)
         with autocast(image.device, self.precision):
             logits = network(image).float()
         return {"teacher_logits": logits, "confidence": logits.softmax(1).amax(1, keepdim=True)}

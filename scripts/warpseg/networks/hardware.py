@@ -47,9 +47,10 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
-def for_inference(network: nn.Module, device: torch.device, precision: str) -> nn.Module:
+def for_inference(network: nn.Module, device: torch.device, precision: str, lanes: bool = True) -> nn.Module:
     """On a CPU, a Swin-UNet runs in lanes. Under `auto` with AVX2 and no bf16, its present weights become int8."""
     if device.type != "cpu" or not isinstance(network[0] if isinstance(network, Ensemble) else network, SwinUNet):
         return network
     suits_int8 = precision == "auto" and torch.cpu.get_capabilities().get("avx2") and not _has_bf16(device)
-    return Lanes(in_int8(network) if suits_int8 else network)
+    network = in_int8(network) if suits_int8 else network
+    return Lanes(network) if lanes else network
