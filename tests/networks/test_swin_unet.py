@@ -90,7 +90,8 @@ def test_int8_stays_close_and_leaves_the_original_alone():
         parameter.data += 0.05 * torch.randn_like(parameter)
     with torch.no_grad():
         exact, copy = network(images), for_inference(network, torch.device("cpu"), "fp32")
-        torch.testing.assert_close(copy(images), exact)
+        torch.testing.assert_close(copy(images), exact)  # lanes may round differently
+        assert torch.equal(for_inference(network, torch.device("cpu"), "fp32", lanes=False)(images), exact)
         if not torch.cpu.get_capabilities().get("avx2"):
             pytest.skip("int8 is for x86 CPUs")
         assert 0 < (in_int8(network)(images) - exact).std() < 0.05 * exact.std()
